@@ -1,0 +1,19 @@
+const { readFileSync } = require('node:fs');
+const { sourceEntries } = require('./test/support/source-entries.cjs');
+
+module.exports = {
+  roots: ['<rootDir>/test'],
+  testRegex: '\\.spec\\.ts$',
+  // These suites need more than Redis, and have commands of their own.
+  testPathIgnorePatterns: ['/test/stores/', '/test/integrations/'],
+  testTimeout: 30_000,
+  maxConcurrency: 4,
+  globalSetup: '<rootDir>/test/support/global-setup.cjs',
+  // Nest 12 ships ES modules only, so it is compiled along with the tests.
+  transform: { '\\.[jt]s$': ['@swc/jest', JSON.parse(readFileSync(`${__dirname}/.swcrc`, 'utf8'))] },
+  transformIgnorePatterns: ['/node_modules/(?!@nestjs/)'],
+  moduleNameMapper: {
+    ...Object.fromEntries(Object.entries(sourceEntries).map(([name, file]) => [`^${name}$`, file])),
+    '^(\\.{1,2}/.*)\\.js$': '$1',
+  },
+};
