@@ -1,0 +1,23 @@
+import type { Handle } from './handle.js';
+import type { Hold } from './hold.js';
+
+/** A link in the chain of locks that an async context is inside of, innermost first. */
+export interface Frame {
+  readonly handle: Handle;
+  readonly outer: Frame | undefined;
+}
+
+/** Skips locks that have been released: work that outlives a hold is a stranger to it. */
+export function liveFrame(frame: Frame | undefined): Frame | undefined {
+  while (frame?.handle.released) frame = frame.outer;
+  return frame;
+}
+
+/** The innermost hold on `key` that a call from this chain re-enters. */
+export function enclosingHold(chain: Frame | undefined, key: string): Hold | undefined {
+  for (let frame = liveFrame(chain); frame; frame = liveFrame(frame.outer)) {
+    const index = frame.handle.keys.indexOf(key);
+    if (index >= 0) return frame.handle.holds[index];
+  }
+  return undefined;
+}

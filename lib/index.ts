@@ -1,0 +1,33 @@
+export type { Duration } from './duration.js';
+export type { EngineOptions } from './engine-options.js';
+export { LockEngine } from './engine/engine.js';
+export {
+  LockBusyError,
+  LockDeadlockError,
+  LockError,
+  type LockErrorCode,
+  LockKeyError,
+  LockLostError,
+  LockUnavailableError,
+  LockUsageError,
+  type LossReason,
+  type UnavailableReason,
+} from './errors.js';
+export type { LockEvent } from './events.js';
+export type { LockKey } from './keys.js';
+export type { Lock, LockHolder, LockInfo, LockMode } from './lock.js';
+export { MemoryLockStore } from './stores/memory/memory-lock-store.js';
+export type { Operation, Replies, Reply } from './stores/operations.js';
+export { RedisLockStore } from './stores/redis/redis-lock-store.js';
+export type { RedisSource } from './stores/redis/source.js';
+export { type LockDocument, LockState } from './stores/rules/lock-state.js';
+export { type Hint, transition } from './stores/rules/transition.js';
+export {
+  type Answer,
+  type LockStore,
+  type StoreConnection,
+  type StoreContext,
+  StoreError,
+  type StoreListener,
+} from './stores/store.js';
+export type { LockOptions } from './terms.js';

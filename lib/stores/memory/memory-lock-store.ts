@@ -1,0 +1,83 @@
+import { clearInterval, setInterval } from 'node:timers';
+import { now } from '../../engine/schedule.js';
+import type { Advance, LockOperation, Replies, Reply, StoredRecord } from '../operations.js';
+import { clientOf } from '../protocol.js';
+import { LockState } from '../rules/lock-state.js';
+import { transition } from '../rules/transition.js';
+import type { LockStore, StoreConnection, StoreContext, StoreListener } from '../store.js';
+
+const SWEEP_INTERVAL = 1000;
+const EPOCH = Date.now() - now();
+
+/** Leases follow a clock that cannot be set, like their holders' deadlines. */
+const steadyMicros = (): number => Math.floor((EPOCH + now()) * 1000);
+
+/**
+ * Keeps locks in this process, for tests and for apps that never run twice. It really excludes, also between
+ * several apps that are given the same instance.
+ */
+export class MemoryLockStore implements LockStore {
+  private readonly spaces = new Map<string, Space>();
+
+  connect({ prefix, client, listener }: StoreContext): StoreConnection {
+    const space = this.spaces.get(prefix) ?? new Space();
+    this.spaces.set(prefix, space);
+    space.listeners.set(client, listener);
+    const sweeper = setInterval(() => space.sweep(), SWEEP_INTERVAL).unref();
+    return {
+      execute(operations, answer) {
+        const replies = operations.map((each) =>
+          each.type === 'advance' ? space.advance(each) : space.apply(each),
+        );
+        // Like a real store, it never answers inside the call that asked.
+        void Promise.resolve().then(() => replies.forEach((reply, index) => answer(index, reply)));
+      },
+      ping: () => Promise.resolve(),
+      async *scan(kind, keyPrefix) {
+        const keys = [...(kind === 'lock' ? space.locks : space.records).keys()];
+        yield await Promise.resolve(keys.filter((key) => key.startsWith(keyPrefix)));
+      },
+      close() {
+        clearInterval(sweeper);
+        space.listeners.delete(client);
+        return Promise.resolve();
+      },
+    };
+  }
+}
+
+/** Everything under one prefix. */
+class Space {
+  readonly locks = new Map<string, LockState>();
+  readonly records = new Map<string, StoredRecord & { expires: number }>();
+  readonly listeners = new Map<string, StoreListener>();
+
+  apply(operation: LockOperation): Reply {
+    const { key } = operation;
+    const time = steadyMicros();
+    const state = this.locks.get(key) ?? new LockState();
+    const { reply, hints } = transition(state, operation, time);
+    if (state.isBlank(time)) this.locks.delete(key);
+    else this.locks.set(key, state);
+    for (const { type, id } of hints) {
+      void Promise.resolve().then(() => this.listeners.get(clientOf(id))?.[type](key, id));
+    }
+    return reply;
+  }
+
+  /** Records hold ticks, so they follow the wall clock. */
+  advance({ key, version, value, ttl }: Advance): Replies['advance'] {
+    const time = Date.now();
+    const stored = this.records.get(key);
+    const current = stored && stored.expires >= time ? stored : { version: 0, value: '' };
+    if (version <= current.version) return { version: current.version, value: current.value, now: time };
+    this.records.set(key, { version, value, expires: time + ttl });
+    return { version, value, now: time };
+  }
+
+  sweep(): void {
+    const time = steadyMicros() / 1000;
+    for (const [key, state] of this.locks) if (state.expiresAt() + 1 < time) this.locks.delete(key);
+    for (const [key, { expires }] of this.records) if (expires < Date.now()) this.records.delete(key);
+  }
+}
