@@ -1,0 +1,47 @@
+import { LockKeyError } from '../../lib/errors.js';
+import type { Parameter } from './parameters.js';
+
+/** Stands for `[]` in a path: each element in turn. */
+export const EACH = '[]';
+
+export interface Placeholder {
+  /** As written, with its angle brackets. */
+  readonly text: string;
+  /** Where the path starts: at `this`, or at a parameter. */
+  readonly root: Parameter | 'this';
+  /** The root's name, and then property names and `EACH`. */
+  readonly steps: readonly string[];
+}
+
+const NAME = String.raw`[\p{ID_Continue}$-]+`;
+const PATH = new RegExp(String.raw`^${NAME}(\.${NAME}|\[\d*\])*$`, 'u');
+const STEP = new RegExp(String.raw`${NAME}|\[\]`, 'gu');
+
+/** Splits a template into its fixed text and its placeholders. */
+export function parseTemplate(
+  template: string,
+  title: string,
+  parameters: () => Map<string, Parameter>,
+): (string | Placeholder)[] {
+  const refuse = (problem: string): never => {
+    const names = [...parameters().keys()];
+    throw new LockKeyError(
+      `${title}: the key template '${template}' ${problem}. ` +
+        (names.length > 0
+          ? `The method's parameters are: ${names.join(', ')}.`
+          : 'The method has no named parameters.') +
+        ' If a minifier renames them, go by position, as in <0> or <0.sku>.',
+    );
+  };
+  if (template === '') refuse('is empty');
+
+  return template.split(/(<[^<>]*>)/).map((text, index) => {
+    if (index % 2 === 0) return text.includes('<') ? refuse("has a '<' that is never closed") : text;
+    const path = text.slice(1, -1).trim();
+    if (!PATH.test(path)) refuse(`has ${text}, which is not a path such as <dto.id> or <items[].sku>`);
+    const steps = path.match(STEP) as [string, ...string[]];
+    const [name] = steps;
+    const root = name === 'this' ? name : /^\d+$/.test(name) ? { path: [name] } : parameters().get(name);
+    return { text, steps, root: root ?? refuse(`has ${text}, but there is no parameter '${name}'`) };
+  });
+}

@@ -1,0 +1,112 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { catchError, defer, EMPTY, isObservable, type Observable, type ObservableInput } from 'rxjs';
+import type { LockEngine } from '../lib/engine/engine.js';
+import { LockBusyError, LockUnavailableError, LockUsageError } from '../lib/errors.js';
+import { modeOf, type Terms } from '../lib/terms.js';
+import { LOCK_ENGINE, LOCK_INTERCEPTOR } from './constants.js';
+import type { LockedMethod } from './locked-method.js';
+import { lockedStream } from './locked-stream.js';
+
+/**
+ * Puts a decorated method's call under its lock. The decorator's wrapper applies it, since Nest's own
+ * interceptors never see a call from one service to another.
+ */
+@Injectable()
+export class LockInterceptor {
+  /** Tells the real interceptor from the stand-in that `useMocker` injects. */
+  readonly brand = LOCK_INTERCEPTOR;
+  private readonly resolved = new WeakMap<LockedMethod, Terms>();
+
+  constructor(@Inject(LOCK_ENGINE) private readonly engine: LockEngine) {}
+
+  /** For a method that returns a promise. */
+  intercept(method: LockedMethod, instance: unknown, args: unknown[]): Promise<unknown> {
+    let started = false;
+    const body = (): unknown => {
+      started = true;
+      return expectPromise(method, method.inner.apply(instance, args));
+    };
+    const call = this.engine.withTerms(method.resolveKey(instance, args), body, this.termsOf(method));
+    if (method.onBusy === 'throw' && method.onUnavailable === 'throw') return call;
+    return call.catch((error: unknown) => {
+      // An error from the body is the body's own, even if it is about another lock.
+      if (started) throw error;
+      return this.fallBack(method, instance, args, error);
+    });
+  }
+
+  /** For a method that is declared to return an Observable. */
+  interceptStream(method: LockedMethod, instance: unknown, args: unknown[]): Observable<unknown> {
+    const key = method.resolveKey(instance, args);
+    let started = false;
+    return lockedStream(
+      (body, signal) => this.engine.withTerms(key, body, this.termsOf(method), signal),
+      () => {
+        started = true;
+        return method.inner.apply(instance, args) as ObservableInput<unknown>;
+      },
+    ).pipe(
+      catchError((error: unknown) => {
+        if (started) throw error;
+        const result = this.fallBack(method, instance, args, error);
+        return result === undefined
+          ? EMPTY
+          : isObservable(result)
+            ? result
+            : defer(() => Promise.resolve(result));
+      }),
+    );
+  }
+
+  /** Throws if the store cannot give the method's lock. */
+  termsOf(method: LockedMethod): Terms {
+    let terms = this.resolved.get(method);
+    if (!terms) {
+      terms = naming(method.title, () => this.engine.terms(method.options, method.title));
+      this.resolved.set(method, terms);
+    }
+    return terms;
+  }
+
+  private fallBack(method: LockedMethod, instance: unknown, args: unknown[], error: unknown): unknown {
+    // While the store works, others may hold the lock: shutdown and overload are no reason to go without it.
+    const storeDown = error instanceof LockUnavailableError && error.reason === 'store';
+    const action = storeDown
+      ? method.onUnavailable
+      : error instanceof LockBusyError
+        ? method.onBusy
+        : 'throw';
+    if (action === 'throw') throw error;
+    if (action === 'skip') return undefined;
+    if (action !== 'run') return action.apply(instance, args);
+    const { name, permits } = this.termsOf(method);
+    const cause = error as LockUnavailableError;
+    this.engine.events.emit({
+      type: 'ran-unlocked',
+      error: cause,
+      keys: cause.keys,
+      name,
+      mode: modeOf(permits),
+    });
+    return method.inner.apply(instance, args);
+  }
+}
+
+/** Adds the method to the message of a usage error. */
+export function naming<T>(title: string, check: () => T): T {
+  try {
+    return check();
+  } catch (error) {
+    throw error instanceof LockUsageError ? new LockUsageError(`${title}: ${error.message}`) : error;
+  }
+}
+
+function expectPromise({ title }: LockedMethod, result: unknown): unknown {
+  if (typeof (result as PromiseLike<unknown> | null | undefined)?.then === 'function') return result;
+  throw new LockUsageError(
+    isObservable(result)
+      ? `${title} returned an Observable, which its signature does not show. Declare the return type as Observable, ` +
+          'imported as a value and with emitDecoratorMetadata on, so that the lock is taken on subscribe.'
+      : `${title} did not return a promise. Taking a lock is asynchronous, so make the method async.`,
+  );
+}
