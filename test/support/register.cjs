@@ -1,0 +1,15 @@
+// Lets a child process run TypeScript from the source: node --require ./test/support/register.cjs file.ts
+const Module = require('node:module');
+const { transformFileSync } = require('@swc/core');
+const { sourceEntries } = require('./source-entries.cjs');
+
+Module._extensions['.ts'] = (module, file) => module._compile(transformFileSync(file).code, file);
+
+const resolve = Module._resolveFilename;
+Module._resolveFilename = function (request, parent, ...rest) {
+  const fromSource = parent?.filename?.endsWith('.ts') && request.startsWith('.');
+  return (
+    sourceEntries[request] ??
+    resolve.call(this, fromSource ? request.replace(/\.js$/, '') : request, parent, ...rest)
+  );
+};

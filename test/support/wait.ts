@@ -1,0 +1,2 @@
+export { setTimeout as sleep } from 'node:timers/promises';
+export { deferred, until } from '../../lib/testing/wait.js';
