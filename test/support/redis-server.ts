@@ -1,8 +1,16 @@
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { freePort, startProcess } from './server-process.js';
+
+interface Launch {
+  args?: string[];
+  /** The text of a configuration file, for a server that rewrites it. */
+  config?: string;
+  /** The binary. */
+  program?: string;
+}
 
 /** A real Redis on a free loopback port, with a client for looking into it. */
 export class RedisServer {
@@ -11,10 +19,15 @@ export class RedisServer {
   readonly directory = mkdtempSync(join(tmpdir(), 'lock-redis-'));
   private process: Awaited<ReturnType<typeof startProcess>>;
 
-  private constructor(private readonly args: string[]) {}
+  private constructor(private readonly launch: Launch) {}
 
-  static async start(...args: string[]) {
-    const server = new RedisServer(args);
+  static start(...args: string[]) {
+    return RedisServer.launch({ args });
+  }
+
+  static async launch(launch: Launch) {
+    const server = new RedisServer(launch);
+    if (launch.config !== undefined) writeFileSync(server.configFile, launch.config);
     // Another process can take the port between our finding it and Redis binding it.
     for (;;) {
       server.port = await freePort();
@@ -38,6 +51,14 @@ export class RedisServer {
     return `redis://127.0.0.1:${this.port}`;
   }
 
+  get running() {
+    return this.process.child.exitCode === null && this.process.child.signalCode === null;
+  }
+
+  private get configFile() {
+    return join(this.directory, 'redis.conf');
+  }
+
   signal(signal: NodeJS.Signals) {
     this.process.child.kill(signal);
   }
@@ -47,13 +68,21 @@ export class RedisServer {
   }
 
   /** Starts it again on the same port. It is empty unless its arguments make it persist. */
-  async resume() {
-    const args = ['--port', String(this.port), '--bind', '127.0.0.1', '--save', '', '--dir', this.directory];
+  async resume(...moreArgs: string[]) {
+    const { args = [], config, program = process.env.REDIS_SERVER } = this.launch;
+    const place = ['--port', String(this.port), '--bind', '127.0.0.1', '--dir', this.directory];
+    const all = args.includes('--sentinel') ? [...args, ...place] : [...place, '--save', '', ...args];
     this.process = await startProcess(
-      process.env.REDIS_SERVER,
-      [...args, ...this.args],
-      /Ready to accept connections/i,
+      program,
+      [...(config === undefined ? [] : [this.configFile]), ...all, ...moreArgs],
+      /Ready to accept connections|Sentinel ID is/i,
     );
+  }
+
+  /** Kills it and starts it again. */
+  async restart() {
+    await this.kill();
+    await this.resume();
   }
 
   async stop() {
