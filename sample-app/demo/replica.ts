@@ -1,0 +1,14 @@
+import type { INestApplication } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { AppModule } from '../app.module.js';
+import type { Backend } from '../backend.js';
+
+/** The shop on a free port, logging only trouble. */
+export async function startReplica(backend: Backend): Promise<INestApplication> {
+  const app = await NestFactory.create(AppModule.on(backend), {
+    logger: ['warn', 'error'],
+    forceCloseConnections: true,
+  });
+  await app.listen(0, '127.0.0.1');
+  return app;
+}
