@@ -54,7 +54,7 @@ export class Lane implements Alarm {
   retire(line: Line): void {
     if (--this.lines === 0) {
       this.runtime.schedule.clear(this);
-      this.runtime.lanes.delete(this.key);
+      this.runtime.drop(this);
     } else if (this.sharedLines.includes(line)) {
       this.sharedLines = this.sharedLines.filter((each) => each !== line);
     }

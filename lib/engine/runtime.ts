@@ -16,7 +16,7 @@ export class Runtime implements StoreListener {
   readonly schedule = new Schedule(this.scope);
   readonly health = new Health(async () => this.connection().ping(), this.schedule, this.events);
   readonly dispatcher = new Dispatcher(() => this.connection(), this.schedule, this.health, this.scope);
-  readonly lanes = new Map<string, Lane>();
+  lanes = new Map<string, Lane>();
   /** Grants and places in queues that the store has yet to take back. */
   readonly handbacks = new Tally();
   /** The largest token seen so far, for any key. */
@@ -25,6 +25,7 @@ export class Runtime implements StoreListener {
 
   private readonly client = randomBytes(9).toString('base64url');
   private sequence = 0;
+  private dropped = 0;
   private opened: StoreConnection | undefined;
 
   constructor(
@@ -53,6 +54,15 @@ export class Runtime implements StoreListener {
     let lane = this.lanes.get(key);
     if (!lane) this.lanes.set(key, (lane = new Lane(this, key)));
     return lane;
+  }
+
+  drop(lane: Lane): void {
+    this.lanes.delete(lane.key);
+    // V8 chains each table that a Map outgrows to the next. Once one is in the old generation, every lane that
+    // passes through the Map survives until a full collection. A new Map breaks the chain.
+    if (++this.dropped < 1000 + 4 * this.lanes.size) return;
+    this.dropped = 0;
+    this.lanes = new Map(this.lanes);
   }
 
   wake(key: string, id: string): void {

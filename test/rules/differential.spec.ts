@@ -82,6 +82,9 @@ async function compare(batches) {
       floor: clock + floorAhead,
       token: (granted[each.key + each.id] ?? 0) + (each.token ?? 0),
     }));
+    // The script takes one floor for the whole batch.
+    const floor = Math.max(...operations.map((each) => (each.type === 'release' ? each.token : each.floor)));
+    for (const each of operations) each.floor = floor;
     const raw = await client.call('evalsha', encodeBatch(sha, operations, names));
     const hints = [];
     operations.forEach((each, index) => {

@@ -1,4 +1,4 @@
-import type { Operation, Reply } from '../operations.js';
+import type { Acquire, Operation, Reply } from '../operations.js';
 import { StoreError } from '../store.js';
 import type { KeyNames } from './key-names.js';
 
@@ -7,43 +7,64 @@ type HolderRow = [id: string, permits: number, token: number, age: number, remai
 /** The arguments of `batch.lua` as EVAL takes them: the script, the number of keys, the keys and the rest. */
 export function encodeBatch(script: string, operations: readonly Operation[], names: KeyNames): string[] {
   const args = [script, String(operations.length)];
+  const fields: string[] = [];
+  let kinds = '';
   let floor = 0;
-  for (const { type, key } of operations) args.push(names.name(type === 'advance' ? 'record' : 'lock', key));
-  for (const operation of operations) {
-    args.push(encode(operation));
-    if (operation.type === 'acquire' && operation.floor > floor) floor = operation.floor;
+  let lastAcquire: Acquire | undefined;
+  for (const op of operations) {
+    args.push(names.name(op.type === 'advance' ? 'record' : 'lock', op.key));
+    switch (op.type) {
+      case 'acquire': {
+        const alike = lastAcquire && areAlike(op, lastAcquire);
+        kinds += alike ? 'A' : 'a';
+        fields.push(alike ? op.id : `${op.id} ${op.lease} ${op.callers} ${op.permits} ${op.label}`);
+        floor = Math.max(floor, op.floor);
+        lastAcquire = op;
+        break;
+      }
+      case 'renew':
+        kinds += 'n';
+        fields.push(`${op.id} ${op.token} ${op.permits} ${op.lease} ${op.restore ? 1 : 0} ${op.label}`);
+        break;
+      case 'release': {
+        const plain = op.keep === 0 && op.bar === 0;
+        kinds += plain ? 'R' : 'r';
+        fields.push(plain ? `${op.id} ${op.token} ` : `${op.id} ${op.token} ${op.keep} ${op.bar}`);
+        floor = Math.max(floor, op.token);
+        break;
+      }
+      case 'revoke':
+        kinds += 'v';
+        fields.push(op.id);
+        break;
+      case 'inspect':
+        kinds += 'i';
+        fields.push('');
+        break;
+      case 'advance':
+        kinds += 'j';
+        fields.push(`${op.version} ${op.ttl} ${op.value}`);
+    }
   }
-  args.push(String(floor), names.channelPrefix);
+  args.push(kinds, JSON.stringify(fields), String(floor), names.channelPrefix);
   return args;
 }
 
-function encode(op: Operation): string {
-  switch (op.type) {
-    case 'acquire':
-      return `a ${op.lease} ${op.callers} ${op.id} ${op.permits} ${op.label}`;
-    case 'renew':
-      return `n ${op.id} ${op.permits} ${op.lease} ${op.token} ${op.restore ? 1 : 0} ${op.label}`;
-    case 'release':
-      return `r ${op.id} ${op.token} ${op.keep} ${op.bar}`;
-    case 'revoke':
-      return `v ${op.id}`;
-    case 'inspect':
-      return 'i';
-    case 'advance':
-      return `j ${op.version} ${op.ttl} ${op.value}`;
-  }
+function areAlike(a: Acquire, b: Acquire): boolean {
+  return a.lease === b.lease && a.callers === b.callers && a.permits === b.permits && a.label === b.label;
 }
 
-export function decodeReply({ type }: Operation, raw: unknown): Reply | Error {
+export function decodeReply(operation: Operation, raw: unknown): Reply | Error {
   if (typeof raw === 'string') return new StoreError(raw, { untouched: true, permanent: true });
-  switch (type) {
+  switch (operation.type) {
     case 'acquire':
       return (raw as number) > 0
         ? { granted: true, token: raw as number }
         : { granted: false, retryIn: Math.abs(raw as number) };
     case 'renew':
-    case 'release':
       return raw as number;
+    case 'release':
+      return raw === 1 ? operation.token : (raw as number);
     case 'revoke':
       return raw === 1;
     case 'inspect': {

@@ -2,24 +2,35 @@
 -- Applies a batch of operations. allow-oom lets holders renew and release on a full server.
 --
 -- KEYS[i]   the key of operation i
--- ARGV[i]   operation i, and its reply:
---   a lease callers id permits label          the token, or minus the time after which to ask again
---   n id permits lease token restore label    the token that was stored for the grant, or 0
---   r id token keep bar                       the same
---   v id                                      1 if there was such a grant, or 0
---   i                                         { waiting, { id, permits, token, age, remaining, label }, ... }
---   j version ttl value                       { version, value, now }
--- then      the largest token that the caller has seen, and the prefix of the clients' channels
+-- ARGV[1]   a letter for each operation
+-- ARGV[2]   a JSON array with the fields of each operation
+-- ARGV[3]   the largest token that the caller knows of
+-- ARGV[4]   the prefix of the clients' channels
+--
+--               fields                                  reply
+-- a  acquire    id lease callers permits label          the token, or minus the time after which to ask again
+-- A  acquire    id, and the rest as in the last a       the same
+-- n  renew      id token permits lease restore label    the grant's stored token, or 0 if it is not held
+-- r  release    id token keep bar                       the same
+-- R  release    id token, and no keep or bar            the same, or 1 for the token that was given
+-- v  revoke     id                                      1 if there was such a grant, or 0
+-- i  inspect                                            { waiting, { id, permits, token, age, remaining, label }... }
+-- j  advance    version ttl value                       { version, value, now }
 --
 -- The reply to an operation that failed is a string that says why.
 
-local call, match = redis.call, string.match
-local count = #KEYS
-local tokenFloor, channelPrefix = tonumber(ARGV[count + 1]), ARGV[count + 2]
+local call, match, byte = redis.call, string.match, string.byte
+local keys, kinds, operations = KEYS, ARGV[1], cjson.decode(ARGV[2])
+local tokenFloor, channelPrefix = tonumber(ARGV[3]), ARGV[4]
+local ACQUIRE, ACQUIRE_ALIKE, RENEW, PLAIN_RELEASE = byte('aAnR', 1, 4)
 
 local time = call('TIME')
 local nowMicros = time[1] * 1000000 + time[2]
 local now = math.floor(nowMicros / 1000)
+
+-- The locks that the rules have read in this batch, by key.
+local opened = {}
+local replies = {}
 
 -- Lua would print only 14 digits.
 local function whole(number)
@@ -32,30 +43,44 @@ local function loadRules()
   --#include rules.lua
   --#include record.lua
 
-  local opened = {}
-  local function apply(key, operation)
-    if operation:byte() == 106 then return advance(key, operation) end
+  return function(kind, key, fields, terms)
+    if kind == 'j' then return advance(key, fields) end
     opened[key] = opened[key] or openLock(key)
-    return transition(opened[key], operation)
-  end
-  return { opened = opened, apply = apply, save = saveLock }
+    return transition(opened[key], kind, fields, terms)
+  end, saveLock
 end
 
 --#include solo.lua
 
-local rules
-local replies = {}
-for i = 1, count do
-  local key, operation = KEYS[i], ARGV[i]
-  local reply = not (rules and rules.opened[key]) and applySolo(key, operation)
+-- The next token comes from the clock, so the shortcuts are safe only once it has passed every known token.
+local shortcuts = tokenFloor < nowMicros
+local applyRules, saveLock, terms
+local releasedUpTo = 0
+
+for i = 1, #keys do
+  local kind, key, fields = byte(kinds, i), keys[i], operations[i]
+  if kind == ACQUIRE then
+    fields, terms = match(fields, '^(%S+) (.*)')
+  elseif kind == PLAIN_RELEASE and shortcuts and i > releasedUpTo then
+    releasedUpTo = (kinds:find('[^R]', i) or #keys + 1) - 1
+    releaseSolos(i, releasedUpTo)
+  end
+
+  local reply = replies[i]
+  if not reply and shortcuts and not opened[key] then
+    if kind == ACQUIRE or kind == ACQUIRE_ALIKE then
+      reply = acquireSolo(key, fields, terms)
+    elseif kind == RENEW then
+      reply = renewSolo(key, fields)
+    end
+  end
   if not reply then
-    rules = rules or loadRules()
-    local ok, outcome = pcall(rules.apply, key, operation)
+    if not applyRules then applyRules, saveLock = loadRules() end
+    local ok, outcome = pcall(applyRules, kinds:sub(i, i), key, fields, terms)
     reply = ok and outcome or type(outcome) == 'table' and outcome.err or tostring(outcome)
   end
   replies[i] = reply
 end
-if rules then
-  for _, lock in pairs(rules.opened) do rules.save(lock) end
-end
+
+for _, lock in pairs(opened) do saveLock(lock) end
 return replies

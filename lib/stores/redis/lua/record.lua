@@ -1,7 +1,7 @@
 -- A record is a string, "1 version value", that is only ever replaced by a higher version.
 
-local function advance(key, operation)
-  local version, ttl, value = match(operation, '^j (%d+) (%d+) (.*)')
+local function advance(key, fields)
+  local version, ttl, value = match(fields, '^(%d+) (%d+) (.*)')
   local storedVersion, storedValue = match(call('GET', key) or '1 0 ', '^1 (%d+) (.*)')
   if not storedVersion then error(FOREIGN) end
   -- A replay writes again, because WAIT covers only the writes of its own connection.

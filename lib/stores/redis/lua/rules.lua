@@ -41,8 +41,8 @@ local function offer(lock)
   return true
 end
 
-local function acquire(lock, operation, settled)
-  local lease, callers, id, permits, label = match(operation, '^a (%d+) (%d+) (%S+) (%d+) (.*)')
+local function acquire(lock, id, terms, settled)
+  local lease, callers, permits, label = match(terms, '^(%d+) (%d+) (%d+) (.*)')
   callers, permits = tonumber(callers), tonumber(permits)
   local header = lock.header
   if find(lock, 'b:' .. id) then return -WAITER_TTL end
@@ -69,8 +69,8 @@ local function acquire(lock, operation, settled)
   return tonumber(holder.token)
 end
 
-local function renew(lock, operation)
-  local id, permits, lease, token, restore, label = match(operation, '^n (%S+) (%d+) (%d+) (%d+) (%d) (.*)')
+local function renew(lock, fields)
+  local id, token, permits, lease, restore, label = match(fields, '^(%S+) (%d+) (%d+) (%d+) (%d) (.*)')
   permits = tonumber(permits)
   local header, holder = lock.header, find(lock, 'h:' .. id)
   if not holder and restore == '1' and not find(lock, 'b:' .. id) then
@@ -94,16 +94,17 @@ local function renew(lock, operation)
   return reply
 end
 
-local function release(lock, operation)
-  local id, token, keep, bar = match(operation, '^r (%S+) (%d+) (%d+) (%d+)')
+local function release(lock, fields)
+  local id, token, keep, bar = match(fields, '^(%S+) (%d+) (%d*) ?(%d*)')
+  keep, bar = tonumber(keep) or 0, tonumber(bar) or 0
   local header, holder = lock.header, find(lock, 'h:' .. id)
   local phase = holder and holder.phase
   local reply = (phase == 'held' or phase == 'kept') and tonumber(holder.token) or 0
   if find(lock, 'w:' .. id) then dequeue(lock, 'w:' .. id) end
   lock.top = math.max(lock.top, tonumber(token))
-  if bar ~= '0' then mark(lock, 'b:' .. id, now + bar) end
+  if bar > 0 then mark(lock, 'b:' .. id, now + bar) end
 
-  local keeps = phase == 'held' and keep ~= '0'
+  local keeps = phase == 'held' and keep > 0
   if keeps then
     edit(lock, 'h:' .. id).phase = 'kept'
     holder.expires, lock.shortened = watch(header, now + keep), true
@@ -115,8 +116,7 @@ local function release(lock, operation)
   return reply
 end
 
-local function revoke(lock, operation)
-  local id = operation:sub(3)
+local function revoke(lock, id)
   if not find(lock, 'h:' .. id) then return 0 end
   evictHolder(lock, 'h:' .. id)
   hint(lock, 'revoked', id)
@@ -141,9 +141,9 @@ local function inspect(lock)
   return reply
 end
 
-local steps = { a = acquire, n = renew, r = release, v = revoke, i = inspect }
+local steps = { a = acquire, A = acquire, n = renew, r = release, R = release, v = revoke, i = inspect }
 
-local function transition(lock, operation)
+local function transition(lock, kind, fields, terms)
   if now > lock.header.sweepAt then sweep(lock) end
-  return steps[operation:sub(1, 1)](lock, operation, offer(lock))
+  return steps[kind](lock, fields, terms, offer(lock))
 end

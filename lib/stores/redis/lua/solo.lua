@@ -1,40 +1,39 @@
--- A lock with one holder and no waiters is a string, "1 token since id permits label", that expires with its
--- lease. These shortcuts give nil for anything but its plainest cases, and the rules take over.
+-- A lock with one holder and no waiters is a string, "id token 1 permits label", that expires with its lease.
+-- These shortcuts take its plainest cases and leave any other to the rules. They read with MGET, which unlike
+-- GET raises no error when the lock is a hash.
 
-local stamp, lastLease, lastExpiry
+local preparedTerms, expiry, afterId
 
-local function applySolo(key, operation)
-  local kind = operation:byte()
-  if kind == 97 then -- a
-    if tokenFloor >= nowMicros then return nil end
-    local lease, holder = match(operation, '^a (%d+) %d+ (.*)')
-    if lease ~= lastLease then
-      lastLease, lastExpiry = lease, whole(now + lease)
-      stamp = stamp or string.format('1 %d %d ', nowMicros, now)
-    end
-    return call('SET', key, stamp .. holder, 'NX', 'PXAT', lastExpiry) and nowMicros
+local function acquireSolo(key, id, terms)
+  if terms ~= preparedTerms then
+    local lease, holder = match(terms, '^(%d+) %d+ (.*)')
+    preparedTerms, expiry, afterId = terms, whole(now + lease), ' ' .. whole(nowMicros) .. ' 1 ' .. holder
   end
-  if kind ~= 114 and kind ~= 110 then return nil end -- r, n
+  return call('SET', key, id .. afterId, 'NX', 'PXAT', expiry) and nowMicros
+end
 
-  -- Unlike GET, MGET raises no error when the lock is a hash.
-  local token, id, permits = match(call('MGET', key)[1] or '', '^1 (%d+) %d+ (%S+) (%d+)')
-  if not token then return nil end
-
-  if kind == 114 then
-    local releasedId, used = match(operation, '^r (%S+) (%d+) 0 0$')
-    if releasedId ~= id then return nil end
-    local stored = tonumber(token)
-    -- The next token comes from the clock, so the key must stay until the clock has passed this one.
-    if stored >= nowMicros or (used ~= token and tonumber(used) >= nowMicros) then return nil end
-    call('DEL', key)
-    return stored
-  end
-
-  local renewedId, renewedPermits, lease, used = match(operation, '^n (%S+) (%d+) (%d+) (%d+)')
-  if renewedId ~= id or renewedPermits ~= permits or used ~= token then return nil end
+local function renewSolo(key, fields)
+  local grant, token, permits, lease = match(fields, '^(%S+ (%d+)) (%d+) (%d+)')
+  local value = call('MGET', key)[1]
+  if not value or value:find(grant .. ' 1 ' .. permits .. ' ', 1, true) ~= 1 then return nil end
   if lease ~= '0' then
     -- Always a write, even if it changes nothing: WAIT covers only the writes of its own connection.
     call('PEXPIREAT', key, whole(math.max(now + lease, call('PEXPIRETIME', key))))
   end
   return tonumber(token)
+end
+
+-- Takes a run of releases in two commands, and answers those that were solo.
+local function releaseSolos(first, last)
+  local values, find = call('MGET', unpack(keys, first, last)), string.find
+  local freed, seen, count = {}, {}, 0
+  for i = first, last do
+    local key, value = keys[i], values[i - first + 1]
+    if value and not seen[key] and not opened[key] and find(value, operations[i], 1, true) == 1 then
+      count = count + 1
+      freed[count], replies[i] = key, 1
+    end
+    seen[key] = true
+  end
+  if count > 0 then call('DEL', unpack(freed)) end
 end

@@ -113,11 +113,11 @@ local function openLock(key)
   if form == 'none' then return lock end
 
   local text = form == 'string' and call('GET', key) or ''
-  local token, since, id, permits, label = match(text, '^1 (%d+) (%d+) (%S+) (%d+) (.*)')
+  local id, token, permits, label = match(text, '^(%S+) (%d+) 1 (%d+) (.*)')
   if not token then error(FOREIGN) end
   lock.top = tonumber(token)
   addHolder(lock, id, {
-    permits = tonumber(permits), phase = 'held', token = token, since = tonumber(since),
+    permits = tonumber(permits), phase = 'held', token = token, since = math.floor(lock.top / 1000),
     expires = call('PEXPIRETIME', key), label = label,
   })
   return lock
