@@ -1,0 +1,101 @@
+// Each peer gives a function from a workload's settings to `(key, body) => Promise`. They are loaded on demand,
+// so that none is in another's process. Where a peer lets us skip its renewal timer, we do, since that is faster.
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { lockClients } from '../contenders/clients.mjs';
+
+const LEASE = 30_000;
+const FOREVER = 1e9;
+
+async function holding(acquired, body, release) {
+  const held = await acquired;
+  try {
+    await body();
+  } finally {
+    await release(held);
+  }
+}
+
+export const peers = {
+  async 'redis-semaphore'(target) {
+    const { Mutex, RedlockMutex, Semaphore } = await import('redis-semaphore');
+    const clients = lockClients(target);
+    return ({ pipelining, retry, mode }) => {
+      const all = clients[pipelining];
+      const options = { retryInterval: retry, acquireTimeout: FOREVER, lockTimeout: LEASE };
+      const create =
+        mode === 'semaphore'
+          ? (key) => new Semaphore(all[0], key, 8, options)
+          : target.redlock
+            ? (key) => new RedlockMutex(all, key, options)
+            : (key) => new Mutex(all[0], key, options);
+      return (key, body) => {
+        const lock = create(key);
+        return holding(lock.acquire(), body, () => lock.release());
+      };
+    };
+  },
+
+  async '@sesamecare-oss/redlock'(target) {
+    const { Redlock } = await import('@sesamecare-oss/redlock');
+    const clients = lockClients(target);
+    return ({ pipelining, retry }) => {
+      const redlock = new Redlock(clients[pipelining], { retryCount: -1, retryDelay: retry, retryJitter: 1 });
+      return (key, body) => holding(redlock.acquire([key].flat(), LEASE), body, (lock) => lock.release());
+    };
+  },
+
+  async 'redlock-universal'(target) {
+    const { createLock, createRedlock, IoredisAdapter } = await import('redlock-universal');
+    const clients = lockClients(target);
+    return ({ pipelining, retry: retryDelay }) => {
+      const adapters = clients[pipelining].map((client) => new IoredisAdapter(client));
+      const [adapter] = adapters;
+      return (key, body) => {
+        const lock = target.redlock
+          ? createRedlock({ adapters, key, ttl: LEASE, retryAttempts: FOREVER, retryDelay })
+          : createLock({ adapter, key, ttl: LEASE, retryAttempts: FOREVER, retryDelay, performance: 'lean' });
+        return holding(lock.acquire(), body, (handle) => lock.release(handle));
+      };
+    };
+  },
+
+  async 'node-redisson'({ urls }) {
+    const { Redisson } = await import('node-redisson');
+    const { hostname: host, port } = new URL(urls[0]);
+    const open = (enableAutoPipelining) =>
+      new Redisson({ redis: { options: { host, port: Number(port), enableAutoPipelining } } });
+    const clients = { on: open(true), off: open(false) };
+    return ({ pipelining }) =>
+      (key, body) => {
+        const lock = clients[pipelining].getLock(key);
+        return holding(lock.lock(), body, () => lock.unlock());
+      };
+  },
+
+  async murlock({ urls }) {
+    const { NestFactory } = await import('@nestjs/core');
+    const { MurLockModule, MurLockService } = await import('murlock');
+    const options = { redisOptions: { url: urls[0] }, wait: 1, maxAttempts: FOREVER, logLevel: 'error' };
+    const app = await NestFactory.createApplicationContext(MurLockModule.forRoot(options), { logger: false });
+    const service = app.get(MurLockService);
+    return ({ retry }) =>
+      (key, body) =>
+        service.runWithLock(key, LEASE, retry, body);
+  },
+
+  'SET NX (floor)'(target) {
+    const clients = lockClients(target);
+    const lua = "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end";
+    for (const [client] of Object.values(clients)) client.defineCommand('unlock', { numberOfKeys: 1, lua });
+    return ({ pipelining, retry }) => {
+      const [client] = clients[pipelining];
+      return async (key, body) => {
+        const id = randomUUID();
+        while (!(await client.set(key, id, 'PX', LEASE, 'NX'))) await sleep(retry);
+        await body();
+        await client.unlock(key, id);
+      };
+    };
+  },
+};
