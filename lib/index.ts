@@ -20,6 +20,7 @@ export { MemoryLockStore } from './stores/memory/memory-lock-store.js';
 export type { Operation, Replies, Reply } from './stores/operations.js';
 export { RedisLockStore } from './stores/redis/redis-lock-store.js';
 export type { RedisSource } from './stores/redis/source.js';
+export { RedlockStore } from './stores/redlock/redlock-store.js';
 export { type LockDocument, LockState } from './stores/rules/lock-state.js';
 export { type Hint, transition } from './stores/rules/transition.js';
 export {

@@ -1,0 +1,66 @@
+import { nextTick } from 'node:process';
+import { now } from '../../engine/schedule.js';
+import type { Operation, Replies, Reply } from '../operations.js';
+import type { StoreConnection } from '../store.js';
+
+/** How long a server may say nothing before the others decide without it. */
+const PATIENCE = 200;
+
+interface Letter {
+  operation: Operation;
+  resolve: (reply: Reply) => void;
+  reject: (failure: Error) => void;
+}
+
+/** One server of a quorum. It sends operations together and in order, and knows whether it is worth waiting for. */
+export class Member {
+  private outbox: Letter[] = [];
+  private readonly owed: Operation[] = [];
+  private unanswered = 0;
+  private quietSince = 0;
+  private failing = false;
+
+  constructor(
+    readonly index: number,
+    readonly connection: StoreConnection,
+  ) {}
+
+  /** Until when an answer can be expected. A dead or silent server is waited for once, not by every call. */
+  get expectedBy(): number {
+    return this.failing ? 0 : this.quietSince + PATIENCE;
+  }
+
+  ask<O extends Operation>(operation: O): Promise<Replies[O['type']]> {
+    return new Promise<Reply>((resolve, reject) => {
+      if (this.unanswered++ === 0) this.quietSince = now();
+      if (this.outbox.push({ operation, resolve, reject }) === 1) nextTick(() => this.flush());
+    }) as Promise<Replies[O['type']]>;
+  }
+
+  /** For operations whose loss costs only time. */
+  tell(operation: Operation): void {
+    this.ask(operation).catch(() => undefined);
+  }
+
+  /** Sends `operation` once the server answers again. */
+  owe(operation: Operation): void {
+    this.owed.push(operation);
+  }
+
+  private flush(): void {
+    const letters = this.outbox;
+    this.outbox = [];
+    this.connection.execute(
+      letters.map(({ operation }) => operation),
+      (index, outcome) => {
+        const { resolve, reject } = letters[index] as Letter;
+        this.unanswered--;
+        this.quietSince = now();
+        this.failing = typeof outcome === 'object' && 'message' in outcome;
+        if (this.failing) return reject(outcome as Error);
+        resolve(outcome as Reply);
+        if (this.owed.length > 0) for (const operation of this.owed.splice(0)) this.tell(operation);
+      },
+    );
+  }
+}

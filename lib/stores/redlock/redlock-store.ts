@@ -1,0 +1,57 @@
+import { LockUsageError } from '../../errors.js';
+import type { LockMode } from '../../lock.js';
+import { RedisLockStore } from '../redis/redis-lock-store.js';
+import type { RedisSource } from '../redis/source.js';
+import type { LockStore, StoreConnection, StoreContext } from '../store.js';
+import { RedlockConnection, sameServer } from './redlock-connection.js';
+
+const FEWEST_SERVERS = 3;
+
+/**
+ * Keeps each lock on a majority of independent Redis servers, so that locks go on while a minority is down.
+ * It gives exclusive and read/write locks. Every process must list the same servers, in any order.
+ *
+ * @example
+ * new RedlockStore(['redis://redis-a:6379', 'redis://redis-b:6379', 'redis://redis-c:6379'])
+ */
+export class RedlockStore implements LockStore {
+  private readonly stores: readonly LockStore[];
+
+  constructor(servers: readonly RedisSource[]) {
+    if (!Array.isArray(servers as unknown) || servers.length < FEWEST_SERVERS) {
+      throw new LockUsageError(
+        `RedlockStore takes an array of at least ${FEWEST_SERVERS} independent Redis servers, since fewer ` +
+          'cannot outvote one that fails. For one server, Sentinel or Cluster, use the redis option.',
+      );
+    }
+    this.stores = servers.map((server) => new RedisLockStore(server));
+    const addresses = servers.map(addressOf);
+    addresses.forEach((address, index) => {
+      const first = addresses.indexOf(address);
+      if (first < index) throw new LockUsageError(sameServer(first + 1, index + 1));
+    });
+  }
+
+  connect(context: StoreContext): StoreConnection {
+    return new RedlockConnection(this.stores, context);
+  }
+
+  whyUnsupported({ mode, fair }: { mode: LockMode; fair: boolean }): string | undefined {
+    if (mode === 'semaphore') {
+      return 'RedlockStore has no semaphores: holders with different majorities could exceed the permits. Use the redis option.';
+    }
+    return fair
+      ? 'RedlockStore has no fair locks: its servers cannot agree on the order of arrival. Use the redis option.'
+      : undefined;
+  }
+}
+
+/** Leaves out the database, since two of them on one server fail together. */
+function addressOf(server: RedisSource): unknown {
+  if (typeof server === 'string') {
+    const { hostname, port } = new URL(server);
+    return `${hostname.toLowerCase()}:${port || 6379}`;
+  }
+  const { host, port = 6379, path, sentinels } = 'options' in server ? server.options : server;
+  return sentinels || !(path || host) ? server : (path ?? `${host?.toLowerCase()}:${port}`);
+}
