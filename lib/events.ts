@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import type { LossReason } from './errors.js';
 import type { LockMode } from './lock.js';
 
@@ -45,7 +46,21 @@ export type LockEvent =
   | ({ type: 'job-skipped'; reason: 'overlap' | 'unavailable'; error?: Error } & TickFacts)
   | ({ type: 'job-failed'; duration: number; error: unknown } & TickFacts);
 
-export type LockListener = (event: LockEvent) => void;
+/** It may be async. What it throws or rejects with becomes a process warning. */
+export type LockListener = (event: LockEvent) => unknown;
+
+export interface ListenOptions {
+  /** With `false` the listener is sure to hear of trouble only, and costs healthy calls nothing. */
+  routine?: boolean;
+  /** Called after the last event, or at once if the engine has closed. */
+  onClose?: () => void;
+}
+
+interface Subscription {
+  readonly listener: (event: LockEvent) => void;
+  readonly routine: boolean;
+  readonly onClose: () => void;
+}
 
 /** Delivers events, and keeps the failures of listeners away from locks. */
 export class EventBus {
@@ -53,27 +68,50 @@ export class EventBus {
   observed = false;
   /** Lets a tracer start the body of a call inside a context of its own. It must call `start` once, at once. */
   aroundBody: ((call: number, start: () => void) => void) | undefined;
-  private listeners: readonly { listener: LockListener; routine: boolean }[] = [];
+  private subscriptions: readonly Subscription[] = [];
+  private closed = false;
 
-  /** With `routine: false` the listener is sure to hear of trouble only, and costs healthy calls nothing. */
-  subscribe(listener: LockListener, { routine = true } = {}): () => void {
-    const entry = { listener, routine };
-    this.replace([...this.listeners, entry]);
-    return () => this.replace(this.listeners.filter((each) => each !== entry));
+  /** Gives a function that unsubscribes. */
+  subscribe(listener: LockListener, { routine = true, onClose }: ListenOptions = {}): () => void {
+    const entry = { listener: contained(listener), routine, onClose: contained<void>(() => onClose?.()) };
+    if (this.closed) entry.onClose();
+    else this.replace([...this.subscriptions, entry]);
+    return () => this.replace(this.subscriptions.filter((each) => each !== entry));
   }
 
   emit(event: LockEvent): void {
-    for (const { listener } of this.listeners) {
-      try {
-        listener(event);
-      } catch (error) {
-        process.emitWarning(`A lock event listener threw: ${String(error)}`, 'LockListenerWarning');
-      }
-    }
+    for (const { listener } of this.subscriptions) listener(event);
   }
 
-  private replace(listeners: typeof this.listeners): void {
-    this.listeners = listeners;
-    this.observed = listeners.some(({ routine }) => routine);
+  close(): void {
+    const { subscriptions } = this;
+    this.closed = true;
+    this.replace([]);
+    for (const { onClose } of subscriptions) onClose();
   }
+
+  private replace(subscriptions: readonly Subscription[]): void {
+    this.subscriptions = subscriptions;
+    this.observed = subscriptions.some(({ routine }) => routine);
+  }
+}
+
+/** Turns the first failure of `listener` into a warning. It may fail on every event, so the rest are dropped. */
+export function contained<T>(listener: (value: T) => unknown): (value: T) => void {
+  let warned = false;
+  const warn = (error: unknown): void => {
+    if (warned) return;
+    warned = true;
+    process.emitWarning('A listener of lock events failed. Its later failures are not reported.', {
+      type: 'LockListenerWarning',
+      detail: inspect(error),
+    });
+  };
+  return (value) => {
+    try {
+      (listener(value) as Partial<Promise<unknown>> | null | undefined)?.catch?.(warn);
+    } catch (error) {
+      warn(error);
+    }
+  };
 }

@@ -1,22 +1,23 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { Observable } from 'rxjs';
+import type { Observable } from 'rxjs';
 import type { LockEngine } from '../lib/engine/engine.js';
 import type { LockEvent } from '../lib/events.js';
 import type { LockKey } from '../lib/keys.js';
 import type { Lock, LockInfo } from '../lib/lock.js';
 import type { LockOptions } from '../lib/terms.js';
 import { LOCK_ENGINE } from './constants.js';
+import { eventStream } from './event-stream.js';
 
 type Body<T> = (lock: Lock) => T | PromiseLike<T>;
 
 /** Takes locks from code. A key names the same lock here and in the decorators. */
 @Injectable()
 export class LockService {
-  /** What happens to the locks and jobs of this process. */
+  /** What happens to the locks and jobs of this process. It completes when the app closes. */
   readonly events$: Observable<LockEvent>;
 
   constructor(@Inject(LOCK_ENGINE) private readonly engine: LockEngine) {
-    this.events$ = new Observable((subscriber) => engine.events.subscribe((event) => subscriber.next(event)));
+    this.events$ = eventStream(engine);
   }
 
   /** Runs `fn` under the lock and gives what it returns. If this resolves, the lock was held throughout. */
@@ -64,8 +65,11 @@ export class LockService {
     return this.engine.registry.list(prefix);
   }
 
-  /** Takes a lock from its holders, aborts their signals and lets the next waiter in. Gives whether it was held. */
-  forceRelease(key: string): Promise<boolean> {
-    return this.engine.registry.forceRelease(key);
+  /**
+   * Takes a lock from its holders, aborts their signals and lets the next waiter in. Gives whether it was held.
+   * With `holderIds`, from `inspect`, it spares whoever has taken the lock since.
+   */
+  forceRelease(key: string, holderIds?: readonly string[]): Promise<boolean> {
+    return this.engine.registry.forceRelease(key, holderIds);
   }
 }

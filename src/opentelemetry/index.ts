@@ -1,0 +1,1 @@
+export { LockTracingModule, type LockTracingOptions } from './lock-tracing.module.js';

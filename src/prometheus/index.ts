@@ -1,0 +1,1 @@
+export { LockMetricsModule, type LockMetricsOptions } from './lock-metrics.module.js';

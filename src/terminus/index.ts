@@ -1,0 +1,1 @@
+export { type LockHealth, LockHealthIndicator } from './lock.health.js';
