@@ -14,6 +14,7 @@ export {
   type UnavailableReason,
 } from './errors.js';
 export type { LockEvent } from './events.js';
+export { type JobRecord, listJobs } from './jobs/job-records.js';
 export type { LockKey } from './keys.js';
 export type { Lock, LockHolder, LockInfo, LockMode } from './lock.js';
 export { MemoryLockStore } from './stores/memory/memory-lock-store.js';

@@ -42,6 +42,8 @@ export interface Terms {
   readonly name: string;
   /** Who holds, as the store keeps it for `inspect`. */
   readonly label: string;
+  /** A hold that is meant to last is never reported as held too long. */
+  readonly lasting?: boolean;
 }
 
 type Owner = Pick<LockHolder, 'host' | 'pid' | 'method'>;

@@ -1,24 +1,19 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
+import { setImmediate } from 'node:timers/promises';
 import { type EngineOptions, type EngineSettings, resolveEngineOptions } from '../engine-options.js';
-import { LockBusyError, LockUnavailableError, LockUsageError, type UnavailableReason } from '../errors.js';
+import { LockBusyError, LockUnavailableError, LockUsageError } from '../errors.js';
 import type { EventBus } from '../events.js';
 import { type LockKey, normalizeKeys } from '../keys.js';
 import type { Lock } from '../lock.js';
 import { STORE_TIMEOUT } from '../stores/protocol.js';
 import { type LockOptions, modeOf, resolveTerms, type Terms } from '../terms.js';
 import { Call } from './call.js';
-import { enclosingHold, type Frame, liveFrame } from './frame.js';
-import { Handle, type HandleHost } from './handle.js';
-import type { Hold } from './hold.js';
-import { type KeyTaker, takeAll } from './multi-key.js';
+import { liveFrame } from './frame.js';
+import { Gate } from './gate.js';
 import { Registry } from './registry.js';
 import { type Body, runBody } from './run-body.js';
 import { Runtime } from './runtime.js';
 import { now } from './schedule.js';
-import { Tally } from './tally.js';
-import { Waiter } from './waiter.js';
-
-const MAX_WAITING_CALLS = 100_000;
+import type { Tally } from './tally.js';
 
 /** The locks of one app, with no framework around them. */
 export class LockEngine {
@@ -29,11 +24,9 @@ export class LockEngine {
 
   private readonly settings: EngineSettings;
   private readonly runtime: Runtime;
-  private readonly host: HandleHost;
-  private readonly context = new AsyncLocalStorage<Frame | undefined>();
-  /** Calls that wait or hold. */
-  private readonly activeCalls = new Tally();
-  private waitingCalls = 0;
+  private readonly gate: Gate;
+  /** What is left of `shutdownTimeout`. */
+  private patience: number;
   private closing: Promise<void> | undefined;
 
   constructor(options: EngineOptions) {
@@ -41,12 +34,8 @@ export class LockEngine {
     const runtime = (this.runtime = new Runtime(settings.store, settings.prefix));
     this.events = runtime.events;
     this.registry = new Registry(runtime);
-    this.host = {
-      runtime,
-      context: this.context,
-      activeCalls: this.activeCalls,
-      longHold: settings.longHold,
-    };
+    this.gate = new Gate(runtime, settings.longHold);
+    this.patience = settings.shutdownTimeout;
   }
 
   /** Runs `body` under the lock, and gives what it returns. */
@@ -55,21 +44,25 @@ export class LockEngine {
       if (typeof body !== 'function')
         throw new LockUsageError('withLock takes the key, a function, then options.');
       const call = this.call(key, this.terms(options), options?.signal);
-      this.begin(call, (handle) => runBody(handle, body, resolve, reject), reject);
+      this.gate.begin(call, (handle) => runBody(handle, body, resolve, reject), reject);
     });
   }
 
   /** `withLock` with terms that were resolved once, for callers that repeat them. */
   withTerms<T>(key: LockKey, body: Body<T>, terms: Terms, signal?: AbortSignal): Promise<T> {
     return new Promise((resolve, reject) => {
-      this.begin(this.call(key, terms, signal), (handle) => runBody(handle, body, resolve, reject), reject);
+      this.gate.begin(
+        this.call(key, terms, signal),
+        (handle) => runBody(handle, body, resolve, reject),
+        reject,
+      );
     });
   }
 
   /** Gives a lock that the caller must release. */
   acquire(key: LockKey, options?: LockOptions): Promise<Lock> {
     return new Promise((resolve, reject) => {
-      this.begin(this.call(key, this.terms(options), options?.signal), resolve, reject);
+      this.gate.begin(this.call(key, this.terms(options), options?.signal), resolve, reject);
     });
   }
 
@@ -85,12 +78,12 @@ export class LockEngine {
 
   /** The innermost lock of this call chain. */
   current(): Lock | undefined {
-    return liveFrame(this.context.getStore())?.handle;
+    return liveFrame(this.gate.context.getStore())?.handle;
   }
 
   /** Runs `fn` as a stranger to the locks held around it. */
   detached<T>(fn: () => T): T {
-    return this.context.run(undefined, fn);
+    return this.gate.context.run(undefined, fn);
   }
 
   /** Checks `options`, also against what the store can do, and fills in this engine's defaults. */
@@ -109,6 +102,13 @@ export class LockEngine {
     if (failure) throw LockUnavailableError.causedBy(failure);
   }
 
+  /** @internal Waits for work that must end before the app is torn down, out of the one `shutdownTimeout`. */
+  async drain(work: Tally): Promise<void> {
+    const startedAt = now();
+    await work.drained(this.patience);
+    this.patience = Math.max(0, this.patience - (now() - startedAt));
+  }
+
   /**
    * Rejects waiting calls, gives running ones `shutdownTimeout` to finish, and disconnects. Locks still held
    * then are aborted and left to expire, since releasing them would let others into work that is still running.
@@ -118,102 +118,21 @@ export class LockEngine {
   }
 
   private call(key: LockKey, terms: Terms, signal: AbortSignal | undefined): Call {
-    return new Call(normalizeKeys(key), terms, signal, liveFrame(this.context.getStore()));
-  }
-
-  /** Takes the keys of `call`. Both callbacks run in the caller's async context, whoever passed the lock on. */
-  private begin(call: Call, entered: (handle: Handle) => void, failed: (error: unknown) => void): void {
-    const { events } = this;
-    const { keys } = call;
-    this.activeCalls.add();
-    this.waitingCalls++;
-    if (events.observed) events.emit({ type: 'waiting', ...call.facts() });
-
-    const taken: Promise<Hold | Hold[]> =
-      this.waitingCalls > MAX_WAITING_CALLS
-        ? Promise.reject(unavailable(call, 'overload'))
-        : keys.length === 1
-          ? this.take(call, keys[0] as string, call.terms.wait === 0)
-          : takeAll(call, this.taker);
-    taken.then(
-      (holds) => {
-        this.waitingCalls--;
-        const handle = new Handle(this.host, call, Array.isArray(holds) ? holds : [holds]);
-        if (events.observed) {
-          events.emit({
-            type: 'acquired',
-            token: handle.token,
-            waited: now() - call.startedAt,
-            ...call.facts(),
-          });
-        }
-        if (events.aroundBody) events.aroundBody(call.id, () => entered(handle));
-        else entered(handle);
-      },
-      (error: unknown) => {
-        this.waitingCalls--;
-        this.activeCalls.done();
-        if (events.observed) {
-          const facts = { waited: now() - call.startedAt, ...call.facts() };
-          events.emit(
-            error instanceof LockBusyError ? { type: 'busy', ...facts } : { type: 'failed', error, ...facts },
-          );
-        }
-        failed(error);
-      },
-    );
-  }
-
-  private readonly taker: KeyTaker = {
-    take: (call, key, once) => this.take(call, key, once),
-    isBusyLocally: (call, key) =>
-      this.runtime.lanes.get(key)?.excludes(call) === true && !enclosingHold(call.frame, key),
-  };
-
-  private take(call: Call, key: string, once: boolean): Promise<Hold> {
-    return new Promise((resolve, reject) => {
-      call.signal?.throwIfAborted();
-      const enclosing = enclosingHold(call.frame, key);
-      if (!enclosing) this.checkOpen(call);
-      (enclosing ?? this.runtime.lane(key)).join(new Waiter(this.runtime, call, key, once, resolve, reject));
-    });
-  }
-
-  private checkOpen(call: Call): void {
-    const { closed, health } = this.runtime;
-    // A holder may need other locks to finish its work.
-    if (closed || (this.closing && !liveFrame(call.frame))) throw unavailable(call, 'closed');
-    if (health.outage && (call.terms.wait < Infinity || health.outage.permanent)) {
-      throw LockUnavailableError.causedBy(health.outage, call.keys);
-    }
+    return new Call(normalizeKeys(key), terms, signal, liveFrame(this.gate.context.getStore()));
   }
 
   private async shutDown(): Promise<void> {
-    const { runtime } = this;
-    this.dismissWaiters((call) => !liveFrame(call.frame));
-    await this.activeCalls.drained(this.settings.shutdownTimeout);
-    this.dismissWaiters(() => true);
-    for (const lane of [...runtime.lanes.values()])
+    const { runtime, gate } = this;
+    gate.narrow('holders');
+    await this.drain(gate.activeCalls);
+    gate.narrow('nobody');
+    for (const lane of [...runtime.lanes.values()]) {
       for (const grant of lane.grants.toArray()) grant.lose('shutdown');
+    }
     if (!runtime.health.outage) await runtime.handbacks.drained(STORE_TIMEOUT);
     await runtime.close();
-    this.dismissWaiters(() => true);
+    // The calls that were just turned away report their failure first.
+    await setImmediate();
+    this.events.close();
   }
-
-  private dismissWaiters(dismiss: (call: Call) => boolean): void {
-    for (const lane of [...this.runtime.lanes.values()]) {
-      // Last first, so that the lines do not ask the store on behalf of each new head.
-      for (const waiter of lane.waiters().reverse()) {
-        if (dismiss(waiter.call)) waiter.giveUp(unavailable(waiter.call, 'closed'));
-      }
-    }
-  }
-}
-
-function unavailable({ keys }: Call, reason: Exclude<UnavailableReason, 'store'>): LockUnavailableError {
-  const message =
-    reason === 'closed'
-      ? 'No lock can be taken, because the app is shutting down.'
-      : `No lock can be taken, because ${MAX_WAITING_CALLS} calls are already waiting in this process.`;
-  return new LockUnavailableError(message, keys, reason);
 }

@@ -4,7 +4,7 @@ import type { Hold } from './hold.js';
 /** A link in the chain of locks that an async context is inside of, innermost first. */
 export interface Frame {
   readonly handle: Handle;
-  readonly outer: Frame | undefined;
+  outer: Frame | undefined;
 }
 
 /** Skips locks that have been released: work that outlives a hold is a stranger to it. */
@@ -15,7 +15,9 @@ export function liveFrame(frame: Frame | undefined): Frame | undefined {
 
 /** The innermost hold on `key` that a call from this chain re-enters. */
 export function enclosingHold(chain: Frame | undefined, key: string): Hold | undefined {
-  for (let frame = liveFrame(chain); frame; frame = liveFrame(frame.outer)) {
+  for (let frame = liveFrame(chain); frame; frame = frame.outer) {
+    // Cutting released locks out keeps a chain of calls that each start the next from growing without end.
+    frame.outer = liveFrame(frame.outer);
     const index = frame.handle.keys.indexOf(key);
     if (index >= 0) return frame.handle.holds[index];
   }

@@ -27,16 +27,17 @@ export class Handle implements Lock, Alarm {
   loss: LossReason | undefined = undefined;
   token = 0;
   readonly keys: readonly string[];
-  private readonly since = now();
   private controller: AbortController | undefined = undefined;
+  /** Those who wait for the verdict, from the end of the holds until it is in. */
+  private verdicts: Verdict[] | undefined = undefined;
 
   constructor(
     private readonly host: HandleHost,
     private readonly call: Call,
     readonly holds: readonly Hold[],
+    private readonly since: number,
   ) {
-    const { minHold, maxHold } = call.terms;
-    const { since } = this;
+    const { minHold, maxHold, lasting } = call.terms;
     let nested = true;
     this.keys = call.keys;
     for (const hold of holds) {
@@ -47,7 +48,7 @@ export class Handle implements Lock, Alarm {
       nested = false;
       if (maxHold < Infinity) hold.grant.watchdog.cap = since + maxHold;
     }
-    const dueAt = since + Math.min(maxHold, nested ? Infinity : host.longHold);
+    const dueAt = since + Math.min(maxHold, nested || lasting ? Infinity : host.longHold);
     if (dueAt < Infinity) host.runtime.schedule.set(this, dueAt);
   }
 
@@ -88,10 +89,11 @@ export class Handle implements Lock, Alarm {
 
   /** Ends every hold, unless the body has already released them, and gives the verdict on them all. */
   end(verdict: Verdict): void {
-    if (this.released) return this.afterEnd(verdict);
     const time = now();
+    // First, since those who hear of a loss may release the lock themselves.
+    if (!this.released) this.lossAt(time);
+    if (this.released) return this.afterEnd(verdict);
     const { holds, host } = this;
-    this.lossAt(time);
     this.released = true;
     this.verdicts = [verdict];
     host.runtime.schedule.clear(this);
@@ -105,10 +107,16 @@ export class Handle implements Lock, Alarm {
     ended(undefined);
   }
 
+  /** Asks the holder to stop, by its signal. The lock stays held. */
+  interrupt(reason: unknown): void {
+    (this.controller ??= new AbortController()).abort(reason);
+  }
+
   lose(reason: LossReason): void {
     if (this.loss) return;
     this.loss = reason;
     const { events, scope } = this.host.runtime;
+    for (const hold of this.holds) hold.refuseWaiters(reason);
     // Listeners must not run inside the holds of whoever happened to notice.
     scope.runInAsyncScope(() => {
       this.controller?.abort(new LockLostError(this.keys, reason));
@@ -126,9 +134,6 @@ export class Handle implements Lock, Alarm {
       runtime.events.emit({ type: 'held-too-long', token: this.token, heldFor, ...this.call.facts() });
   }
 
-  /** Those who wait for the verdict, from the end of the holds until it is in. */
-  private verdicts: Verdict[] | undefined = undefined;
-
   private afterEnd(verdict: Verdict): void {
     if (this.verdicts) this.verdicts.push(verdict);
     else verdict(this.loss);
@@ -138,14 +143,7 @@ export class Handle implements Lock, Alarm {
     const { runtime, activeCalls } = this.host;
     const verdicts = this.verdicts as Verdict[];
     this.verdicts = undefined;
-    if (runtime.events.observed) {
-      runtime.events.emit({
-        type: 'released',
-        token: this.token,
-        heldFor: endedAt - this.since,
-        ...this.call.facts(),
-      });
-    }
+    if (runtime.events.observed) runtime.events.emit(this.call.released(this.token, endedAt - this.since));
     activeCalls.done();
     for (const verdict of verdicts) verdict(this.loss);
   }

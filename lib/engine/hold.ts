@@ -40,6 +40,8 @@ export class Hold implements Linked<Hold>, Queue {
   join(waiter: Waiter): void {
     const error = this.objectionTo(waiter);
     if (error) return waiter.refuse(error);
+    const loss = this.handle?.loss ?? this.grant.loss;
+    if (loss) return waiter.refuse(new LockLostError(waiter.call.keys, loss));
     if (!this.waiters?.size && this.hasRoomFor(waiter)) return this.admit(waiter);
     if (waiter.once) return waiter.refuse(waiter.busy());
     (this.waiters ??= new List()).push(waiter);
@@ -49,6 +51,14 @@ export class Hold implements Linked<Hold>, Queue {
   leave(waiter: Waiter): void {
     this.waiters?.remove(waiter);
     this.serve();
+  }
+
+  /** No nested call can enter a lost hold, so none need wait for its turn. */
+  refuseWaiters(loss: LossReason): void {
+    for (const waiter of this.waiters?.toArray() ?? []) {
+      this.waiters?.remove(waiter);
+      waiter.refuse(new LockLostError(waiter.call.keys, loss));
+    }
   }
 
   awaitVerdict(): void {

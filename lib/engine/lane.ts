@@ -26,6 +26,8 @@ export class Lane implements Alarm {
   readonly grants = new List<Grant>();
   /** Why the last request failed, until one succeeds. */
   failure: StoreFailure | undefined = undefined;
+  /** Built at the first hint, since most lanes never get one. */
+  private requestsById: Map<string, Request> | undefined = undefined;
   private sharedLines: Line[] = [];
   private lines = 0;
   private retryDelay = FIRST_RETRY;
@@ -71,10 +73,19 @@ export class Lane implements Alarm {
   }
 
   /** The store has offered the lock to this request. */
-  wake(sequence: number): void {
-    let request = this.requests.first;
-    while (request && request.sequence < sequence) request = request.next;
-    if (request?.sequence === sequence) request.askAfresh();
+  wake(id: string): void {
+    this.requestsById ??= new Map(this.requests.toArray().map((request) => [request.id, request]));
+    this.requestsById.get(id)?.askAfresh();
+  }
+
+  addRequest(request: Request): void {
+    this.requests.push(request);
+    this.requestsById?.set(request.id, request);
+  }
+
+  removeRequest(request: Request): void {
+    this.requests.remove(request);
+    this.requestsById?.delete(request.id);
   }
 
   /** The lock may have come free. */

@@ -8,6 +8,9 @@ import { Request } from './request.js';
 import { type Alarm, now } from './schedule.js';
 import type { Queue, Waiter } from './waiter.js';
 
+/** A semaphore's line asks for several permits at once, up to this many. */
+const MAX_REQUESTS = 1024;
+
 /**
  * Local callers of one key, in arrival order, that the store sees as one waiter. They pass each grant among
  * themselves for one turn, after which the line asks the store again, behind the other processes.
@@ -115,7 +118,7 @@ export class Line implements Queue, Alarm {
     const { requests } = this;
     const { schedule } = this.lane.runtime;
     const head = this.waiters.first;
-    let wanted = Math.min(this.waiters.size, this.permits);
+    let wanted = Math.min(this.waiters.size, this.permits, MAX_REQUESTS);
     if (head && this.permits === EXCLUSIVE && this.latest?.mayPassTo(head, now())) {
       wanted = 0;
       schedule.bringForward(this, this.latest.turnEnd);

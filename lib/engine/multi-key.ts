@@ -7,6 +7,8 @@ import { now } from './schedule.js';
 /** How the keys of a call are taken one by one. */
 export interface KeyTaker {
   take(call: Call, key: string, once: boolean): Promise<Hold>;
+  /** Waits for `work`, but not past the time by which `call` must have ended. */
+  inTime<T>(call: Call, work: Promise<T>): Promise<T | 'late'>;
   /** Whether a call would have to wait for others of this process. */
   isBusyLocally(call: Call, key: string): boolean;
 }
@@ -26,20 +28,18 @@ export async function takeAll(call: Call, taker: KeyTaker): Promise<Hold[]> {
       if (obstacle && late) throw obstacle.reason;
       holds.push(await taker.take(call, key, late));
     }
-    const failure = call.terms.permits === EXCLUSIVE ? await shareToken(holds) : undefined;
+    const failure =
+      call.terms.permits === EXCLUSIVE ? await taker.inTime(call, shareToken(holds)) : undefined;
+    if (failure === 'late')
+      throw LockUnavailableError.causedBy(new Error('it did not answer in time'), call.keys);
     if (failure) throw LockUnavailableError.causedBy(failure, call.keys);
+    return holds;
   } catch (error) {
     const returned = giveBack(holds);
     // A store that is failing would hold the caller past its deadline.
-    if (error instanceof LockBusyError || call.signal?.aborted) await returned;
+    if (error instanceof LockBusyError || call.signal?.aborted) await taker.inTime(call, returned);
     throw error;
   }
-
-  const time = now();
-  if (!holds.some(({ grant, parent }) => !parent && grant.lossAt(time))) return holds;
-  void giveBack(holds);
-  if (time < call.until) return takeAll(call, taker);
-  throw LockUnavailableError.causedBy(new Error('one key was lost while waiting for another'), call.keys);
 }
 
 /** Adds to `holds` the keys that are free, up to the first that is not, and gives that one's refusal. */
@@ -60,7 +60,7 @@ async function tryMissing(
     else (obstacle ? surplus : holds).push(outcome.value);
   }
   const returned = giveBack(surplus);
-  if (obstacle?.reason instanceof LockBusyError && now() >= call.until) await returned;
+  if (obstacle?.reason instanceof LockBusyError && now() >= call.until) await taker.inTime(call, returned);
   return obstacle;
 }
 
@@ -82,6 +82,6 @@ async function shareToken(holds: readonly Hold[]): Promise<Error | undefined> {
   return (await Promise.all(pending)).find(Boolean);
 }
 
-async function giveBack(holds: readonly Hold[]): Promise<void> {
+export async function giveBack(holds: readonly Hold[]): Promise<void> {
   await Promise.all(holds.map((hold) => new Promise((resolve) => hold.end(resolve))));
 }

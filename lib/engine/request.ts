@@ -13,7 +13,6 @@ import { localDeadline } from './watchdog.js';
 export class Request implements Linked<Request> {
   previous: Request | undefined = undefined;
   next: Request | undefined = undefined;
-  readonly sequence: number;
   readonly id: string;
   readonly permits: number;
   /** The store has said that it must wait. */
@@ -32,11 +31,9 @@ export class Request implements Linked<Request> {
     readonly line: Line,
     readonly terms: Terms,
   ) {
-    const { runtime, requests } = line.lane;
-    this.sequence = runtime.nextSequence();
-    this.id = runtime.idOf(this.sequence);
+    this.id = line.lane.runtime.nextId();
     this.permits = terms.permits;
-    requests.push(this);
+    line.lane.addRequest(this);
   }
 
   ask(): void {
@@ -70,7 +67,7 @@ export class Request implements Linked<Request> {
   cancel(): void {
     const { lane } = this.line;
     this.cancelled = true;
-    lane.requests.remove(this);
+    lane.removeRequest(this);
     lane.runtime.handbacks.add();
     // A release must not race the acquire that it undoes.
     if (!this.inFlight) this.withdraw();
@@ -100,7 +97,7 @@ export class Request implements Linked<Request> {
     if (time >= localDeadline(this.sentAt, line.lease)) {
       return this.fail(new Error(`its answer took longer than the lease of ${line.lease} ms`));
     }
-    lane.requests.remove(this);
+    lane.removeRequest(this);
     lane.requestAnswered();
     // Those behind a shared grant may have been offered the lock too, by hints that were lost.
     if (this.permits !== EXCLUSIVE) lane.requests.first?.ask();

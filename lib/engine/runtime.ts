@@ -42,12 +42,8 @@ export class Runtime implements StoreListener {
     ));
   }
 
-  nextSequence(): number {
-    return ++this.sequence;
-  }
-
-  idOf(sequence: number): string {
-    return `${this.client}.${sequence}`;
+  nextId(): string {
+    return `${this.client}.${++this.sequence}`;
   }
 
   lane(key: string): Lane {
@@ -66,7 +62,7 @@ export class Runtime implements StoreListener {
   }
 
   wake(key: string, id: string): void {
-    this.lanes.get(key)?.wake(Number(id.slice(this.client.length + 1)));
+    this.lanes.get(key)?.wake(id);
   }
 
   revoked(key: string): void {

@@ -60,6 +60,15 @@ export class Schedule {
     return alarm;
   }
 
+  /** What `work` gives, or `'late'` if `dueAt` comes first. */
+  race<T>(work: Promise<T>, dueAt: number): Promise<T | 'late'> {
+    if (dueAt === Infinity) return work;
+    return new Promise((resolve, reject) => {
+      const alarm = this.after(dueAt - now(), () => resolve('late'));
+      void work.then(resolve, reject).finally(() => this.clear(alarm));
+    });
+  }
+
   /** Drops every alarm, for good. */
   stop(): void {
     clearTimeout(this.timer);

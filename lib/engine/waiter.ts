@@ -8,7 +8,7 @@ import type { Runtime } from './runtime.js';
 import { type Alarm, now } from './schedule.js';
 
 /** How long a call whose wait is over stays for a first answer. Short of a store timeout, for timer lag. */
-const PATIENCE = STORE_TIMEOUT - 100;
+export const PATIENCE = STORE_TIMEOUT - 100;
 
 /** Where a waiter stands: in a line for the store, or behind its siblings inside a hold. */
 export interface Queue {

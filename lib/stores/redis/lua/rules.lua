@@ -102,7 +102,10 @@ local function release(lock, fields)
   local reply = (phase == 'held' or phase == 'kept') and tonumber(holder.token) or 0
   if find(lock, 'w:' .. id) then dequeue(lock, 'w:' .. id) end
   lock.top = math.max(lock.top, tonumber(token))
-  if bar > 0 then mark(lock, 'b:' .. id, now + bar) end
+  if bar > 0 then
+    mark(lock, 'b:' .. id, now + bar)
+    header.barredUntil = math.max(header.barredUntil or 0, now + bar)
+  end
 
   local keeps = phase == 'held' and keep > 0
   if keeps then

@@ -126,7 +126,9 @@ end
 local function saveLock(lock)
   local key, header = lock.key, lock.header
   -- keepUntil only grows between sweeps, and would keep a free lock's key for a whole lease.
-  if not header.queue.first and (header.holders == 0 or (lock.shortened and header.holders == 1)) then
+  -- Bars keep it anyway, and there may be thousands.
+  local barred = (header.barredUntil or 0) >= now
+  if not barred and not header.queue.first and (header.holders == 0 or (lock.shortened and header.holders == 1)) then
     sweep(lock, true)
   end
   local blank = not header.queue.first and not header.timed.first and lock.top < nowMicros

@@ -1,0 +1,122 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { LockUnavailableError } from '../errors.js';
+import type { Call } from './call.js';
+import { enclosingHold, type Frame, liveFrame } from './frame.js';
+import { Handle, type HandleHost } from './handle.js';
+import type { Hold } from './hold.js';
+import { giveBack, type KeyTaker, takeAll } from './multi-key.js';
+import type { Runtime } from './runtime.js';
+import { now } from './schedule.js';
+import { Tally } from './tally.js';
+import { PATIENCE, Waiter } from './waiter.js';
+
+const MAX_WAITING_CALLS = 100_000;
+
+type Entered = (handle: Handle) => void;
+type Failed = (error: unknown) => void;
+
+/** Takes calls from their start to their handle, or turns them away. */
+export class Gate implements HandleHost, KeyTaker {
+  readonly context = new AsyncLocalStorage<Frame | undefined>();
+  /** Calls that wait or hold. */
+  readonly activeCalls = new Tally();
+  private waitingCalls = 0;
+  private openTo: 'all' | 'holders' | 'nobody' = 'all';
+
+  constructor(
+    readonly runtime: Runtime,
+    readonly longHold: number,
+  ) {}
+
+  /** Takes the keys of `call`. Both callbacks run in the caller's async context, whoever passed the lock on. */
+  begin(call: Call, entered: Entered, failed: Failed): void {
+    const { events } = this.runtime;
+    this.activeCalls.add();
+    this.waitingCalls++;
+    if (events.observed) events.emit(call.waiting());
+    if (this.waitingCalls <= MAX_WAITING_CALLS) return this.attempt(call, entered, failed);
+    const message = `No lock can be taken, because ${MAX_WAITING_CALLS} calls are already waiting in this process.`;
+    this.fail(call, new LockUnavailableError(message, call.keys, 'overload'), failed);
+  }
+
+  /** Turns away new and waiting calls. Holders are let through a while, as they may need other locks to finish. */
+  narrow(openTo: 'holders' | 'nobody'): void {
+    this.openTo = openTo;
+    for (const lane of [...this.runtime.lanes.values()]) {
+      // Last first, so that the lines do not ask the store on behalf of each new head.
+      for (const waiter of lane.waiters().reverse()) {
+        if (this.isClosedTo(waiter.call)) waiter.giveUp(closedError(waiter.call));
+      }
+    }
+  }
+
+  take(call: Call, key: string, once: boolean): Promise<Hold> {
+    return new Promise((resolve, reject) => {
+      call.signal?.throwIfAborted();
+      const enclosing = enclosingHold(call.frame, key);
+      if (!enclosing) this.checkOpen(call);
+      (enclosing ?? this.runtime.lane(key)).join(new Waiter(this.runtime, call, key, once, resolve, reject));
+    });
+  }
+
+  isBusyLocally(call: Call, key: string): boolean {
+    return this.runtime.lanes.get(key)?.excludes(call) === true && !enclosingHold(call.frame, key);
+  }
+
+  inTime<T>(call: Call, work: Promise<T>): Promise<T | 'late'> {
+    return this.runtime.schedule.race(work, call.until + PATIENCE);
+  }
+
+  private attempt(call: Call, entered: Entered, failed: Failed): void {
+    const { keys, terms } = call;
+    const taken =
+      keys.length === 1 ? this.take(call, keys[0] as string, terms.wait === 0) : takeAll(call, this);
+    taken.then(
+      (holds) => this.enter(call, Array.isArray(holds) ? holds : [holds], entered, failed),
+      (error: unknown) => this.fail(call, error, failed),
+    );
+  }
+
+  private enter(call: Call, holds: Hold[], entered: Entered, failed: Failed): void {
+    const time = now();
+    // The bodies that came before may have blocked the event loop, and one key may expire in the wait for another.
+    for (const { grant } of holds) {
+      if (!grant.lossAt(time)) continue;
+      void giveBack(holds);
+      if (time < call.until) return this.attempt(call, entered, failed);
+      const cause = new Error('the lock was lost before the call could begin');
+      return this.fail(call, LockUnavailableError.causedBy(cause, call.keys), failed);
+    }
+    const { events } = this.runtime;
+    const handle = new Handle(this, call, holds, time);
+    this.waitingCalls--;
+    call.frame = undefined;
+    if (events.observed) events.emit(call.acquired(handle.token, time));
+    if (events.aroundBody) events.aroundBody(call.id, () => entered(handle));
+    else entered(handle);
+  }
+
+  private fail(call: Call, error: unknown, failed: Failed): void {
+    const { events } = this.runtime;
+    this.waitingCalls--;
+    this.activeCalls.done();
+    if (events.observed) events.emit(call.failed(error));
+    failed(error);
+  }
+
+  private isClosedTo(call: Call): boolean {
+    return this.openTo === 'holders' ? !liveFrame(call.frame) : this.openTo === 'nobody';
+  }
+
+  private checkOpen(call: Call): void {
+    const { outage } = this.runtime.health;
+    if (this.isClosedTo(call)) throw closedError(call);
+    if (outage && (call.terms.wait < Infinity || outage.permanent)) {
+      throw LockUnavailableError.causedBy(outage, call.keys);
+    }
+  }
+}
+
+function closedError({ keys }: Call): LockUnavailableError {
+  return new LockUnavailableError('No lock can be taken, because the app is shutting down.', keys, 'closed');
+}

@@ -1,0 +1,53 @@
+import { until } from '../support/wait.js';
+import { blockEventLoop, useFleets, watch } from './support.js';
+
+const newFleet = useFleets();
+
+describe('a loss that is noticed after a pause', () => {
+  it('ends the hold once, although an abort listener releases it too', async () => {
+    const app = await newFleet().replica({ shutdownTimeout: '20s' });
+    const released = [];
+    app.events.subscribe((event) => event.type === 'released' && released.push(event.keys));
+
+    const call = app.withLock(
+      'k',
+      (lock) => {
+        lock.signal.addEventListener('abort', () => void lock.release());
+        blockEventLoop(350);
+      },
+      { lease: 300 },
+    );
+    await expect(call).rejects.toMatchObject({ code: 'LOCK_LOST' });
+    expect(released).toEqual([['k']]);
+
+    // A call counted out twice would let closing go ahead under the next holder.
+    const lock = await app.acquire('other');
+    const closing = app.close();
+    await app.ping();
+    expect(lock.held).toBe(true);
+    await lock.release();
+    await closing;
+  });
+
+  it('does not start a body whose lease ran out while it waited for the event loop', async () => {
+    const app = await newFleet().replica({ lease: 300 });
+    const heldAtStart = [];
+    const body = (lock) => {
+      if (heldAtStart.push(lock.held) === 1) blockEventLoop(350);
+    };
+
+    // Both grants come in one reply, and the first body outlasts the second's lease.
+    await Promise.allSettled([app.withLock('a', body), app.withLock('b', body)]);
+    expect(heldAtStart).not.toContain(false);
+  });
+
+  it('refuses the nested calls that wait for their turn', async () => {
+    const app = await newFleet().replica({ wait: Infinity });
+    const outer = await app.acquire('k');
+    await outer.run(() => app.acquire('k'));
+    const second = watch(outer.run(() => app.acquire('k')));
+
+    await app.registry.forceRelease('k');
+    expect(await until(() => second.outcome, 3000)).toBe('LOCK_LOST');
+  });
+});
