@@ -2,6 +2,8 @@
 
 /** Provides the `LockInterceptor`, and names the property through which a decorated instance reaches it. */
 export const LOCK_INTERCEPTOR = Symbol.for('nestjs-distributed-lock:interceptor');
+/** Provides the options given to `DistributedLockModule`. Override it to put a whole app on another store. */
+export const LOCK_OPTIONS = Symbol.for('nestjs-distributed-lock:options');
 /** Provides the app's `LockEngine`. */
 export const LOCK_ENGINE = Symbol.for('nestjs-distributed-lock:engine');
 /** Metadata of a prototype: the locked methods that it declares. */

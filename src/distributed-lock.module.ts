@@ -1,11 +1,11 @@
 import { Module } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import { LockEngine } from '../lib/engine/engine.js';
-import { LOCK_ENGINE, LOCK_INTERCEPTOR } from './constants.js';
+import { LockUsageError } from '../lib/errors.js';
+import { LOCK_ENGINE, LOCK_INTERCEPTOR, LOCK_OPTIONS } from './constants.js';
 import {
   ConfigurableModuleClass,
   type DistributedLockOptions,
-  MODULE_OPTIONS_TOKEN,
 } from './distributed-lock.module-definition.js';
 import { LockErrorFilter } from './lock-error.filter.js';
 import { LockExplorer } from './lock.explorer.js';
@@ -20,8 +20,8 @@ import { LockService } from './lock.service.js';
   providers: [
     {
       provide: LOCK_ENGINE,
-      inject: [MODULE_OPTIONS_TOKEN],
-      useFactory: (options: DistributedLockOptions) => new LockEngine(options),
+      inject: [{ token: LOCK_OPTIONS, optional: true }],
+      useFactory: createEngine,
     },
     { provide: LOCK_INTERCEPTOR, useClass: LockInterceptor },
     LockService,
@@ -33,3 +33,11 @@ import { LockService } from './lock.service.js';
   exports: [LockService, LOCK_INTERCEPTOR, LOCK_ENGINE],
 })
 export class DistributedLockModule extends ConfigurableModuleClass {}
+
+function createEngine(options: DistributedLockOptions | undefined): LockEngine {
+  if (typeof options === 'object' && options !== null) return new LockEngine(options);
+  throw new LockUsageError(
+    'DistributedLockModule got no options object. Import it once, in the root module, as ' +
+      'DistributedLockModule.forRoot({ redis: url }) or with forRootAsync. It is global, so other modules need no import.',
+  );
+}

@@ -1,4 +1,4 @@
-import { STATUS_CODES } from 'node:http';
+import { type ServerResponse, STATUS_CODES } from 'node:http';
 import { type ArgumentsHost, Catch, type ExceptionFilter, Inject, Logger } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { throwError } from 'rxjs';
@@ -18,17 +18,22 @@ export class LockErrorFilter implements ExceptionFilter<LockError> {
   }
 
   catch(error: LockError, host: ArgumentsHost): unknown {
+    const type = host.getType<string>();
+    // Queue consumers and the like answer no client, and their own error handling needs the real error.
+    if (type !== 'http' && type !== 'rpc' && type !== 'graphql') throw error;
     const { statusCode, code } = error;
     const message = error.expose ? error.message : STATUS_CODES[statusCode];
     // A busy lock is normal, and a store that is down is logged once rather than for each request.
     if (statusCode === 500) this.logger.error(error.message, error.stack);
 
-    if (host.getType() === 'rpc') return throwError(() => ({ status: 'error', code, message }));
-    if (host.getType() !== 'http') throw Object.assign(new Error(message), { extensions: { code } });
-    const { httpAdapter } = this.adapterHost;
-    const response: unknown = host.switchToHttp().getResponse();
-    if (httpAdapter.isHeadersSent(response)) httpAdapter.end(response);
-    else httpAdapter.reply(response, { statusCode, code, message }, statusCode);
+    if (type === 'rpc') return throwError(() => ({ status: 'error', code, message }));
+    if (type === 'graphql') throw Object.assign(new Error(message), { extensions: { code } });
+    const response = host.switchToHttp().getResponse<ServerResponse & { raw?: ServerResponse }>();
+    const raw = response.raw ?? response;
+    if (!raw.headersSent)
+      this.adapterHost.httpAdapter.reply(response, { statusCode, code, message }, statusCode);
+    // Ending it would pass a partial body off as complete.
+    else if (!raw.writableEnded) raw.destroy();
     return undefined;
   }
 }

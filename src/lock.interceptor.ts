@@ -1,11 +1,11 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { catchError, defer, EMPTY, isObservable, type Observable, type ObservableInput } from 'rxjs';
+import { catchError, EMPTY, isObservable, type Observable } from 'rxjs';
 import type { LockEngine } from '../lib/engine/engine.js';
 import { LockBusyError, LockUnavailableError, LockUsageError } from '../lib/errors.js';
 import { modeOf, type Terms } from '../lib/terms.js';
 import { LOCK_ENGINE, LOCK_INTERCEPTOR } from './constants.js';
 import type { LockedMethod } from './locked-method.js';
-import { lockedStream } from './locked-stream.js';
+import { lockedStream, toStream } from './locked-stream.js';
 
 /**
  * Puts a decorated method's call under its lock. The decorator's wrapper applies it, since Nest's own
@@ -43,17 +43,13 @@ export class LockInterceptor {
       (body, signal) => this.engine.withTerms(key, body, this.termsOf(method), signal),
       () => {
         started = true;
-        return method.inner.apply(instance, args) as ObservableInput<unknown>;
+        return method.inner.apply(instance, args);
       },
     ).pipe(
       catchError((error: unknown) => {
         if (started) throw error;
         const result = this.fallBack(method, instance, args, error);
-        return result === undefined
-          ? EMPTY
-          : isObservable(result)
-            ? result
-            : defer(() => Promise.resolve(result));
+        return result === undefined ? EMPTY : toStream(result);
       }),
     );
   }

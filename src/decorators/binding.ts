@@ -4,8 +4,12 @@ import { LOCK_INTERCEPTOR, LOCKED_METHODS } from '../constants.js';
 import type { LockInterceptor } from '../lock.interceptor.js';
 import type { LockedMethod } from '../locked-method.js';
 
-// An instance reaches its own app's interceptor through an injected property. Nothing is static, so two apps
-// in one process stay apart, and request-scoped and lazily loaded providers work like any other.
+// An instance reaches its own app's interceptor through an injected property, so two apps in one process
+// stay apart, and request-scoped and lazily loaded providers work like any other. Nest injects nothing into
+// what `useValue` and `useFactory` give, so each app binds those among its own providers.
+
+const openApps = new Map<LockInterceptor, () => void>();
+const closedApps = new WeakSet<LockInterceptor>();
 
 interface Bound {
   [LOCK_INTERCEPTOR]?: LockInterceptor;
@@ -24,16 +28,43 @@ export function lockedMethodsOf(target: object): LockedMethod[] {
   return (Reflect.getMetadata(LOCKED_METHODS, target) as LockedMethod[] | undefined) ?? [];
 }
 
-export function bind(instance: Bound, interceptor: LockInterceptor): void {
-  if (instance[LOCK_INTERCEPTOR]?.brand !== LOCK_INTERCEPTOR) instance[LOCK_INTERCEPTOR] = interceptor;
+/** Lets an app bind its providers when one of them is called before its boot has got that far. */
+export function openApp(interceptor: LockInterceptor, bindProviders: () => void): void {
+  openApps.set(interceptor, bindProviders);
 }
 
-export function interceptorOf(instance: unknown, { title }: LockedMethod): LockInterceptor {
+export function closeApp(interceptor: LockInterceptor): void {
+  openApps.delete(interceptor);
+  closedApps.add(interceptor);
+}
+
+/** Binds an instance that has no app, or has outlived it, as a `useValue` that several tests share does. */
+export function bind(instance: Bound, interceptor: LockInterceptor): void {
+  const current = boundTo(instance);
+  if (!current || closedApps.has(current)) instance[LOCK_INTERCEPTOR] = interceptor;
+}
+
+export function interceptorOf(instance: unknown, method: Pick<LockedMethod, 'title'>): LockInterceptor {
+  return boundTo(instance) ?? bindLate(instance, method.title);
+}
+
+function boundTo(instance: unknown): LockInterceptor | undefined {
   const interceptor = (instance as Bound | undefined)?.[LOCK_INTERCEPTOR];
-  if (interceptor?.brand === LOCK_INTERCEPTOR) return interceptor;
+  return interceptor?.brand === LOCK_INTERCEPTOR ? interceptor : undefined;
+}
+
+function bindLate(instance: unknown, title: string): LockInterceptor {
+  if (instance === undefined) {
+    throw new LockUsageError(
+      `${title} was called without its instance, so it has no lock service. Pass it on as an arrow function, or bind it.`,
+    );
+  }
+  for (const bindProviders of openApps.values()) bindProviders();
+  const interceptor = boundTo(instance);
+  if (interceptor) return interceptor;
   throw new LockUsageError(
     `${title} needs a lock, but has no lock service behind it. Import DistributedLockModule.forRoot() in the app, ` +
-      "or DistributedLockTestingModule from 'nestjs-distributed-lock/testing' in a test, " +
-      'and call the method on an instance that Nest created, not one made with new.',
+      "or DistributedLockTestingModule from 'nestjs-distributed-lock/testing' in a test, and call the method on " +
+      'an instance that Nest provides: not on one made with new, and not before all constructors have run.',
   );
 }

@@ -16,7 +16,7 @@ export interface DecoratedMethod {
 
 export function describeMethod(
   target: object,
-  key: string | symbol,
+  key: string | symbol | undefined,
   descriptor?: PropertyDescriptor,
 ): DecoratedMethod {
   if (typeof key === 'object') {
@@ -25,9 +25,10 @@ export function describeMethod(
     );
   }
   const isStatic = typeof target === 'function';
-  const title = `${(isStatic ? target : target.constructor).name}.${String(key)}`;
+  const { name } = isStatic ? target : target.constructor;
+  const title = key === undefined ? name : `${name}.${String(key)}`;
   const inner: unknown = descriptor?.value;
-  if (isStatic || typeof inner !== 'function') {
+  if (isStatic || key === undefined || typeof inner !== 'function') {
     throw new LockUsageError(`${title} cannot be decorated: only an instance method can take a lock.`);
   }
   // While decorators run, the prototype still has the method without any wrapper.

@@ -19,7 +19,7 @@ type Elements = ReadonlyMap<string, unknown>;
 
 /** Works out once, when the class is defined, how to build the keys of a method's calls. */
 export function compileKey(spec: KeySpec, title: string, method: object): KeyResolver {
-  if (typeof spec === 'function') return (instance, args) => spec.apply(instance, args);
+  if (typeof spec === 'function') return (instance, args) => checkResult(spec.apply(instance, args), title);
   const given: unknown[] = [spec].flat();
   if (given.length === 0 || !given.every((each) => typeof each === 'string')) {
     throw new LockKeyError(
@@ -50,6 +50,13 @@ export function compileKey(spec: KeySpec, title: string, method: object): KeyRes
 /** Names a lock in events and metrics, without any value from a call. */
 export function nameOfKey(spec: KeySpec, title: string): string {
   return (typeof spec === 'function' ? title : [spec].flat().join(',')).slice(0, 200);
+}
+
+function checkResult(key: unknown, title: string): LockKey {
+  if ((typeof key === 'string' && key !== '') || Array.isArray(key)) return key as LockKey;
+  throw new LockKeyError(
+    `${title}: the key function must return a non-empty string or an array of them, and cannot be async.`,
+  );
 }
 
 function render(

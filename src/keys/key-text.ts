@@ -25,7 +25,7 @@ function objectText(value: object): string | undefined {
   const { toString } = value as { toString?: unknown };
   const text: unknown = typeof toString === 'function' ? toString.call(value) : undefined;
   if (typeof text === 'object') return undefined;
-  return typeof text === 'string' && /^\[object \w+\]$/.test(text) ? undefined : keyText(text);
+  return typeof text === 'string' && /^\[object [\w ]+\]$/.test(text) ? undefined : keyText(text);
 }
 
 /** Says what is wrong with a value that has no text, without showing it, and how to mend that. */

@@ -17,17 +17,22 @@ export interface Parameter {
 export function parametersOf(method: object): Map<string, Parameter> {
   const found = new Map<string, Parameter>();
   const source = Function.prototype.toString.call(method);
-  if (source.endsWith('{ [native code] }')) return found;
-
   // A method's source is valid only inside an object literal, and any other function's only as a value.
-  const isMethod = !/^(async\s+)?function\b|^(async\s*)?(\([^)]*\)|[\w$]+)\s*=>/.test(source);
-  const literal = parseExpressionAt(`{${isMethod ? '' : 'value:'}${source}\n}`, 0, {
-    ecmaVersion: 'latest',
-    allowImportExportEverywhere: true,
-    checkPrivateFields: false,
-  }) as ObjectExpression;
-  collectElements(((literal.properties[0] as Property).value as FunctionNode).params, [], found);
+  collectElements(parseParameters(`{${source}}`) ?? parseParameters(`{value:${source}}`) ?? [], [], found);
   return found;
+}
+
+function parseParameters(objectLiteral: string): Pattern[] | undefined {
+  try {
+    const { properties } = parseExpressionAt(objectLiteral, 0, {
+      ecmaVersion: 'latest',
+      allowImportExportEverywhere: true,
+      checkPrivateFields: false,
+    }) as ObjectExpression;
+    return ((properties[0] as Property).value as FunctionNode).params;
+  } catch {
+    return undefined;
+  }
 }
 
 function collectElements(

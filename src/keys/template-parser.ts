@@ -16,6 +16,8 @@ export interface Placeholder {
 const NAME = String.raw`[\p{ID_Continue}$-]+`;
 const PATH = new RegExp(String.raw`^${NAME}(\.${NAME}|\[\d*\])*$`, 'u');
 const STEP = new RegExp(String.raw`${NAME}|\[\]`, 'gu');
+/** `{id}`, `${id}` or `#id`, as other libraries write it. As fixed text it would put all calls under one lock. */
+const FOREIGN_PLACEHOLDER = /[{#]\s*([\p{ID_Continue}$]+)/gu;
 
 /** Splits a template into its fixed text and its placeholders. */
 export function parseTemplate(
@@ -33,10 +35,16 @@ export function parseTemplate(
         ' If a minifier renames them, go by position, as in <0> or <0.sku>.',
     );
   };
-  if (template === '') refuse('is empty');
+  if (template.trim() === '') refuse('is empty');
 
   return template.split(/(<[^<>]*>)/).map((text, index) => {
-    if (index % 2 === 0) return text.includes('<') ? refuse("has a '<' that is never closed") : text;
+    if (index % 2 === 0) {
+      if (text.includes('<')) refuse("has a '<' that is never closed");
+      for (const [, name = ''] of text.matchAll(FOREIGN_PLACEHOLDER)) {
+        if (parameters().has(name)) refuse(`has ${name} as fixed text. A placeholder is written <${name}>`);
+      }
+      return text;
+    }
     const path = text.slice(1, -1).trim();
     if (!PATH.test(path)) refuse(`has ${text}, which is not a path such as <dto.id> or <items[].sku>`);
     const steps = path.match(STEP) as [string, ...string[]];

@@ -1,2 +1,3 @@
+export { LOCK_OPTIONS } from '../constants.js';
 export { DistributedLockTestingModule } from './testing.module.js';
 export { type ContractTest, lockStoreContract } from '../../lib/testing/store-contract.js';

@@ -1,0 +1,124 @@
+import {
+  LockBusyError,
+  Locked,
+  LockKeyError,
+  LockUnavailableError,
+  RedisLockStore,
+} from 'nestjs-distributed-lock';
+import { useRedis } from '../support/redis-server.js';
+import { until } from '../support/wait.js';
+import { failureOf, useApps } from './app.js';
+
+const { provide } = useApps();
+
+/** A service whose one method has these options. */
+function jobWith(options, moduleOptions = {}) {
+  class Job {
+    label = 'job';
+
+    @Locked('job:<id>', { wait: 0, ...options })
+    async run(id, body) {
+      return body();
+    }
+  }
+  return provide(Job, moduleOptions);
+}
+
+function fallback(id) {
+  return `${this.label} ${id} fell back`;
+}
+
+describe('onBusy', () => {
+  it.each([
+    ['skip', undefined],
+    [' SKIP ', undefined],
+    [fallback, 'job 1 fell back'],
+  ])('%p answers in place of the body', async (onBusy, result) => {
+    const { service, locks } = await jobWith({ onBusy });
+    const body = jest.fn(() => 'ran');
+    await locks.acquire('job:1');
+    expect(await service.run(1, body)).toBe(result);
+    expect(body).not.toHaveBeenCalled();
+    expect(await service.run(2, body)).toBe('ran');
+  });
+
+  it('may throw an error of its own', async () => {
+    const thrown = new Error('try later');
+    const { service, locks } = await jobWith({ onBusy: () => Promise.reject(thrown) });
+    await locks.acquire('job:1');
+    await expect(service.run(1)).rejects.toBe(thrown);
+  });
+
+  it('is not set off by a busy lock inside the body, nor by a bad key', async () => {
+    const { service, locks } = await jobWith({ onBusy: 'skip', onUnavailable: 'skip' });
+    await locks.acquire('other');
+    const inner = await failureOf(locks.acquire('other', { wait: 0 }));
+    await expect(service.run(1, () => Promise.reject(inner))).rejects.toBe(inner);
+    await expect(service.run(1, () => locks.acquire('other', { wait: 0 }))).rejects.toThrow(LockBusyError);
+    await expect(service.run(null)).rejects.toThrow(LockKeyError);
+  });
+
+  it('of the upper decorator does not answer for the lower', async () => {
+    class Job {
+      @Locked('upper', { onBusy: 'skip' })
+      @Locked('lower', { wait: 0 })
+      async run() {}
+    }
+    const { service, locks } = await provide(Job);
+    await locks.acquire('lower');
+    await expect(service.run()).rejects.toThrow(LockBusyError);
+  });
+});
+
+describe('onUnavailable', () => {
+  // A refused login makes the store unavailable at once, where a dead server takes a store timeout.
+  const redis = useRedis('--requirepass', 'unknown-to-the-app');
+  const withStoreDown = (options) => jobWith(options, { store: new RedisLockStore(redis().url) });
+
+  it('throws by default, whatever onBusy says', async () => {
+    const { service } = await withStoreDown({ onBusy: 'skip' });
+    const body = jest.fn();
+    await expect(service.run(1, body)).rejects.toThrow(LockUnavailableError);
+    expect(body).not.toHaveBeenCalled();
+  });
+
+  it.each([
+    ['skip', undefined],
+    [fallback, 'job 1 fell back'],
+  ])('%p answers in place of the body', async (onUnavailable, result) => {
+    const { service } = await withStoreDown({ onUnavailable });
+    expect(await service.run(1, () => 'ran')).toBe(result);
+  });
+
+  it("'run' runs the body once with no lock, and says so", async () => {
+    const { service, locks } = await withStoreDown({ onUnavailable: 'run' });
+    const events = [];
+    locks.events$.subscribe((event) => events.push(event));
+    const body = jest.fn(() => locks.current() ?? 'unlocked');
+    expect(await service.run(1, body)).toBe('unlocked');
+    expect(body).toHaveBeenCalledTimes(1);
+    expect(events.filter(({ type }) => type === 'ran-unlocked')).toMatchObject([
+      { name: 'job:<id>', keys: ['job:1'] },
+    ]);
+  });
+
+  it("'run' never goes ahead while the store works: not when busy, and not at shutdown", async () => {
+    const { app, service, locks } = await jobWith({ onUnavailable: 'run' });
+    const body = jest.fn();
+    await locks.acquire('job:1');
+    await expect(service.run(1, body)).rejects.toThrow(LockBusyError);
+    await app.close();
+    await expect(service.run(2, body)).rejects.toMatchObject({ code: 'LOCK_UNAVAILABLE', reason: 'closed' });
+    expect(body).not.toHaveBeenCalled();
+  });
+
+  it("'run' does not repeat a body that failed for another lock's store, or lost its own lock", async () => {
+    const { service, locks } = await jobWith({ onUnavailable: 'run' });
+    const inner = LockUnavailableError.causedBy(new Error('down'));
+    const failing = jest.fn(() => Promise.reject(inner));
+    const losing = jest.fn(() => until(() => locks.forceRelease('job:2')));
+    await expect(service.run(1, failing)).rejects.toBe(inner);
+    await expect(service.run(2, losing)).rejects.toMatchObject({ code: 'LOCK_LOST' });
+    expect([failing.mock.calls.length, losing.mock.calls.length]).toEqual([1, 1]);
+  });
+});
