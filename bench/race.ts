@@ -6,7 +6,7 @@ import { candidateSettings, REDISSON, type Workload } from './workloads.js';
 
 export interface Result {
   name: string;
-  /** A peer's best settings. */
+  /** Its best settings. */
   tuning?: { retry: number; pipelining: string };
   /** Calls a second: the median of the rounds, and their range. */
   rate: number;
@@ -39,7 +39,7 @@ export class Race {
     const peers = workload.peers.filter((peer) => peer !== REDISSON || this.options.javaClassPath);
     const entries = [];
     for (const name of [...ours, ...peers]) {
-      const candidates = ours.includes(name) ? [undefined] : candidateSettings(name, workload);
+      const candidates = candidateSettings(name, workload);
       const trials = [];
       // Also warms each up on this workload. The first is tried again, since it had the cold start.
       for (const tuning of [candidates[0], ...candidates]) {

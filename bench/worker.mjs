@@ -9,7 +9,8 @@ const lockerFor =
   library === 'ours'
     ? await (await import('./contenders/ours.mjs')).open(target, variant)
     : await (await import('./peers/peers.mjs')).peers[library](target);
-const data = connect(target);
+const dataClients = { on: connect(target, { enableAutoPipelining: true }), off: connect(target) };
+let data;
 
 const ZIPF_KEYS = 10_000;
 let sequence = 0;
@@ -45,6 +46,7 @@ async function run(settings) {
   let calls = 0;
   let running = true;
   writes = 0;
+  data = dataClients[settings.pipelining];
 
   const plain = () => lock(nextKey(), write, false);
   const timed = () => {

@@ -75,10 +75,15 @@ export const workloads: Workload[] = [
   ...shapes('topologies', 'RedLock: ', { target: 'redlock', peers: QUORUM_PEERS }),
 ];
 
-/** The settings of a peer that could be its best on a workload. */
-export function candidateSettings(library: string, { settings }: Workload) {
-  const contended = ['one', 'zipf', 'accounts'].includes(settings.keys);
-  const retries = contended && !['node-redisson', REDISSON].includes(library) ? [1, 5, 20] : [1];
-  const pipelinings = ['murlock', REDISSON].includes(library) ? ['off'] : ['on', 'off'];
+/**
+ * The settings that could be a contender's best on a workload. Auto-pipelining is set on the app's clients: the
+ * one that bodies use, and the one that a peer is given. Retry delays go up to redis-semaphore's default.
+ */
+export function candidateSettings(name: string, { settings }: Workload) {
+  const ours = name.startsWith('ours');
+  const polls = !ours && name !== 'node-redisson' && name !== REDISSON;
+  const retries = polls && ['one', 'zipf', 'accounts'].includes(settings.keys) ? [1, 5, 10] : [1];
+  const ownClient = ours || name === 'murlock';
+  const pipelinings = name === REDISSON || (ownClient && settings.body === 'none') ? ['off'] : ['on', 'off'];
   return retries.flatMap((retry) => pipelinings.map((pipelining) => ({ retry, pipelining })));
 }

@@ -3,6 +3,9 @@ import type { Grant } from './grant.js';
 import type { Verdict } from './hold.js';
 import type { Alarm } from './schedule.js';
 
+/** The longest that an ended call waits for others to be confirmed with it. */
+const DELAY = 2;
+
 /**
  * The calls that have ended under one grant, and wait for a word from the store that is newer than their end.
  * If the store cannot be reached they stand, since the deadline had not passed when they ended.
@@ -10,30 +13,49 @@ import type { Alarm } from './schedule.js';
 export class Confirmations implements Alarm {
   dueAt = 0;
   slot = -1;
-  private readonly pending: Verdict[] = [];
+  private pending: Verdict[] | undefined = undefined;
+  /** Counts of calls, from the first under this grant. */
+  private added = 0;
+  private asked = 0;
   private settled = 0;
+  private hurried = false;
 
   constructor(private readonly grant: Grant) {}
 
   add(verdict: Verdict): void {
-    this.pending.push(verdict);
+    if (this.pending) this.pending.push(verdict);
+    else this.pending = [verdict];
+    this.added++;
   }
 
-  /** Asks the store about all calls so far, for when the grant goes on and no release will. */
+  /** The grant goes on, so no release will answer for the calls so far. `waiting` calls have yet to enter. */
+  plan(time: number, waiting: number): void {
+    if (this.hurried) return;
+    const { schedule, dispatcher } = this.grant.runtime;
+    // Callers often come back once confirmed. If they do before the line runs dry, the turn is not cut short.
+    if (this.added - this.asked <= 3 * waiting) return schedule.bringForward(this, time + DELAY);
+    this.hurried = true;
+    dispatcher.atEndOfTurn(() => this.ring());
+  }
+
+  /** Asks the store about all calls so far. */
   ring(): void {
-    const { grant } = this;
-    const upTo = this.settled + this.pending.length;
+    const { grant, added } = this;
+    this.hurried = false;
     grant.runtime.schedule.clear(this);
+    if (grant.released || added === this.asked) return;
+    this.asked = added;
     grant.check(0, false, (_failure, gone) => {
       // Our own release may have overtaken this check, and its answer settles every call.
-      if (!gone || !grant.released) this.settle(gone ? 'removed' : undefined, upTo);
+      if (!gone || !grant.released) this.settle(gone ? 'removed' : undefined, added);
     });
   }
 
-  settle(loss: LossReason | undefined, upTo = this.settled + this.pending.length): void {
-    if (upTo <= this.settled) return;
-    const verdicts = this.pending.splice(0, upTo - this.settled);
+  settle(loss: LossReason | undefined, upTo = this.added): void {
+    const { pending, settled } = this;
+    if (!pending || upTo <= settled) return;
+    this.pending = upTo < this.added ? pending.splice(upTo - settled) : undefined;
     this.settled = upTo;
-    for (const verdict of verdicts) verdict(loss);
+    for (const verdict of pending) verdict(loss);
   }
 }

@@ -22,6 +22,7 @@ export type Callback<R> = (reply: R | undefined, failure: StoreFailure | undefin
 export class Dispatcher {
   private building: Batch | undefined;
   private flushQueued = false;
+  private readonly tasks: (() => void)[] = [];
   private readonly inFlight = new List<Batch>();
   private readonly heldBack: Batch[] = [];
 
@@ -36,10 +37,13 @@ export class Dispatcher {
     const batch = (this.building ??= new Batch(this));
     batch.add(operation, callback as Callback<Reply>, weight);
     if (batch.weight >= BATCH_WEIGHT) this.flush();
-    else if (!this.flushQueued) {
-      this.flushQueued = true;
-      setImmediate(this.endOfTurn);
-    }
+    else this.queueFlush();
+  }
+
+  /** Runs `task` at the end of this event-loop turn, in time for what it sends to leave with the rest. */
+  atEndOfTurn(task: () => void): void {
+    this.tasks.push(task);
+    this.queueFlush();
   }
 
   /** `send` as a promise, for operations off the hot path. */
@@ -62,7 +66,14 @@ export class Dispatcher {
     if (next) this.start(next);
   }
 
+  private queueFlush(): void {
+    if (this.flushQueued) return;
+    this.flushQueued = true;
+    setImmediate(this.endOfTurn);
+  }
+
   private readonly endOfTurn = (): void => {
+    if (this.tasks.length > 0) for (const task of this.tasks.splice(0)) task();
     this.flushQueued = false;
     this.flush();
   };

@@ -15,8 +15,6 @@ import { Watchdog } from './watchdog.js';
 
 /** How long a process may pass a grant among its own callers before it asks the store again. */
 const TURN = 5;
-/** Calls that end while the grant goes on wait this long, so that the store confirms them together. */
-const CONFIRM_DELAY = 2;
 
 /** What the store gave this process for one key. It lasts while holds are in it, and is then given back. */
 export class Grant implements Linked<Grant>, Alarm {
@@ -37,7 +35,8 @@ export class Grant implements Linked<Grant>, Alarm {
 
   private readonly line: Line;
   private readonly id: string;
-  private readonly lastReservedToken: number;
+  /** The store gives the next holder a larger token than this. */
+  private lastReservedToken: number;
   private readonly holds = new List<Hold>();
   private readonly confirmations = new Confirmations(this);
   private permits: number;
@@ -111,8 +110,7 @@ export class Grant implements Linked<Grant>, Alarm {
     if (hold.permits !== READ) this.writers--;
     if (verdict) this.confirmations.add(verdict);
     this.line.serve(this);
-    if (verdict && !this.released)
-      this.runtime.schedule.bringForward(this.confirmations, time + CONFIRM_DELAY);
+    if (verdict && !this.released) this.confirmations.plan(time, this.line.waiters.size);
   }
 
   /** Gives back what its holds no longer need: all of it, or the right to write. */
@@ -133,11 +131,14 @@ export class Grant implements Linked<Grant>, Alarm {
 
   /** Makes `token` valid for this key. Gives a promise only if the store has to hear of it first. */
   adopt(token: number): Promise<StoreFailure | undefined> | undefined {
-    if (token <= this.token) return undefined;
-    this.token = token;
-    return token <= this.lastReservedToken
-      ? undefined
-      : new Promise((resolve) => this.watchdog.renew(resolve));
+    this.token = Math.max(this.token, token);
+    if (token <= this.lastReservedToken) return undefined;
+    return new Promise((resolve) => {
+      this.watchdog.renew((failure) => {
+        if (!failure) this.lastReservedToken = Math.max(this.lastReservedToken, token);
+        resolve(failure);
+      });
+    });
   }
 
   /** Somebody may have taken the grant away. */
@@ -151,7 +152,7 @@ export class Grant implements Linked<Grant>, Alarm {
     this.loss = reason;
     if (reason === 'expired' || reason === 'removed') this.watchdog.setAlarm();
     else this.watchdog.standDown();
-    if (this.confirmations.slot >= 0) this.confirmations.ring();
+    this.confirmations.ring();
     this.line.serve(undefined);
     for (const hold of this.holds.toArray()) hold.handle?.lose(reason);
   }

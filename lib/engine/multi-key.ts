@@ -1,5 +1,6 @@
 import { LockBusyError, LockUnavailableError } from '../errors.js';
 import { EXCLUSIVE } from '../stores/protocol.js';
+import type { StoreFailure } from '../stores/store.js';
 import type { Call } from './call.js';
 import type { Hold } from './hold.js';
 import { now } from './schedule.js';
@@ -32,14 +33,16 @@ export async function takeAll(call: Call, taker: KeyTaker): Promise<Hold[]> {
       call.terms.permits === EXCLUSIVE ? await taker.inTime(call, shareToken(holds)) : undefined;
     if (failure === 'late')
       throw LockUnavailableError.causedBy(new Error('it did not answer in time'), call.keys);
-    if (failure) throw LockUnavailableError.causedBy(failure, call.keys);
-    return holds;
+    if (!failure) return holds;
+    if (failure.permanent || now() >= call.until) throw LockUnavailableError.causedBy(failure, call.keys);
   } catch (error) {
     const returned = giveBack(holds);
     // A store that is failing would hold the caller past its deadline.
     if (error instanceof LockBusyError || call.signal?.aborted) await taker.inTime(call, returned);
     throw error;
   }
+  void giveBack(holds);
+  return takeAll(call, taker);
 }
 
 /** Adds to `holds` the keys that are free, up to the first that is not, and gives that one's refusal. */
@@ -65,7 +68,7 @@ async function tryMissing(
 }
 
 /** Gives every hold the largest of their tokens, and makes sure that each key's next holder gets a larger one. */
-async function shareToken(holds: readonly Hold[]): Promise<Error | undefined> {
+async function shareToken(holds: readonly Hold[]): Promise<StoreFailure | undefined> {
   const token = Math.max(...holds.map((hold) => hold.token));
   // A resource that has seen the new token refuses the old, so the holds around a re-entered key move up too.
   const sharing = new Set(holds);

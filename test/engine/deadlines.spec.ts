@@ -33,3 +33,17 @@ describe('a multi-key call on a slow store ends within wait plus one store timeo
     expect(performance.now() - startedAt).toBeLessThan(STORE_TIMEOUT + TIMER_LAG);
   });
 });
+
+it('goes on waiting when the store fails to take the token that the keys of a call share', async () => {
+  const fleet = newFleet();
+  const [app, other] = await fleet.trio();
+  const blocker = await other.acquire('b');
+  const call = app.withLock(['a', 'b'], () => 'ran', { wait: Infinity });
+  await fleet.waiting('b', 1);
+  await sleep(20);
+
+  app.wire.once('renew', 'fail');
+  await blocker.release();
+  await expect(call).resolves.toBe('ran');
+  expect(app.wire.sent.map(({ type }) => type)).toContain('renew');
+});
