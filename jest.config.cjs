@@ -11,7 +11,7 @@ module.exports = {
   globalSetup: '<rootDir>/test/support/global-setup.cjs',
   // Nest 12 ships ES modules only, so it is compiled along with the tests.
   transform: { '\\.[jt]s$': ['@swc/jest', JSON.parse(readFileSync(`${__dirname}/.swcrc`, 'utf8'))] },
-  transformIgnorePatterns: ['/node_modules/(?!@nestjs/)'],
+  transformIgnorePatterns: ['/node_modules/(?!@nestjs/|@fastify/middie/|path-to-regexp/)'],
   moduleNameMapper: {
     ...Object.fromEntries(Object.entries(sourceEntries).map(([name, file]) => [`^${name}$`, file])),
     '^(\\.{1,2}/.*)\\.js$': '$1',

@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { LockUnavailableError } from '../errors.js';
+import { LockBusyError, LockUnavailableError } from '../errors.js';
 import type { Call } from './call.js';
 import { enclosingHold, type Frame, liveFrame } from './frame.js';
 import { Handle, type HandleHost } from './handle.js';
@@ -84,8 +84,7 @@ export class Gate implements HandleHost, KeyTaker {
       if (!grant.lossAt(time)) continue;
       void giveBack(holds);
       if (time < call.until) return this.attempt(call, entered, failed);
-      const cause = new Error('the lock was lost before the call could begin');
-      return this.fail(call, LockUnavailableError.causedBy(cause, call.keys), failed);
+      return this.fail(call, new LockBusyError(call.keys, call.terms.wait), failed);
     }
     const { events } = this.runtime;
     const handle = new Handle(this, call, holds, time);

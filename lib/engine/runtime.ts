@@ -61,8 +61,10 @@ export class Runtime implements StoreListener {
     this.lanes = new Map(this.lanes);
   }
 
-  wake(key: string, id: string): void {
-    this.lanes.get(key)?.wake(id);
+  wake(key: string, id?: string): void {
+    const lane = this.lanes.get(key);
+    if (id === undefined) lane?.nudge();
+    else lane?.wake(id);
   }
 
   revoked(key: string): void {

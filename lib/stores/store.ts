@@ -19,8 +19,8 @@ export interface StoreContext {
 
 /** News from the store. Hints only: one that is lost costs time, never correctness. */
 export interface StoreListener {
-  /** A request of this client should be sent again. */
-  wake(key: string, id: string): void;
+  /** A request of this client should be sent again: the one with this id, or else its oldest for the key. */
+  wake(key: string, id?: string): void;
   /** A grant of this client was taken away. */
   revoked(key: string): void;
   /** Hints may have been missed, and arrive again from now on. */
