@@ -1,17 +1,22 @@
 import { type DynamicModule, Module } from '@nestjs/common';
+import { TerminusModule } from '@nestjs/terminus';
 import { DistributedLockModule } from 'nestjs-distributed-lock';
+import { LockMetricsModule } from 'nestjs-distributed-lock/prometheus';
+import { LockHealthIndicator } from 'nestjs-distributed-lock/terminus';
 import { AccountsController } from './accounts/accounts.controller.js';
 import { AccountsService } from './accounts/accounts.service.js';
 import type { Backend } from './backend.js';
 import { CatalogController } from './catalog/catalog.controller.js';
 import { CatalogService } from './catalog/catalog.service.js';
 import { Database } from './database/database.js';
+import { MonitoringController } from './monitoring.controller.js';
 import { OrdersController } from './orders/orders.controller.js';
 import { OrdersService } from './orders/orders.service.js';
 
 @Module({
-  controllers: [OrdersController, CatalogController, AccountsController],
-  providers: [OrdersService, CatalogService, AccountsService],
+  imports: [LockMetricsModule.forRoot(), TerminusModule],
+  controllers: [OrdersController, CatalogController, AccountsController, MonitoringController],
+  providers: [OrdersService, CatalogService, AccountsService, LockHealthIndicator],
 })
 export class AppModule {
   static on(backend: Backend): DynamicModule {

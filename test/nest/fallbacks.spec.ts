@@ -3,9 +3,8 @@ import {
   Locked,
   LockKeyError,
   LockUnavailableError,
-  RedisLockStore,
+  StoreError,
 } from 'nestjs-distributed-lock';
-import { useRedis } from '../support/redis-server.js';
 import { until } from '../support/wait.js';
 import { failureOf, useApps } from './app.js';
 
@@ -71,9 +70,11 @@ describe('onBusy', () => {
 });
 
 describe('onUnavailable', () => {
-  // A refused login makes the store unavailable at once, where a dead server takes a store timeout.
-  const redis = useRedis('--requirepass', 'unknown-to-the-app');
-  const withStoreDown = (options) => jobWith(options, { store: new RedisLockStore(redis().url) });
+  // A store that knows it is unusable fails at once, where a dead server takes a store timeout.
+  const connect = () => {
+    throw new StoreError('it is switched off', { permanent: true, untouched: true });
+  };
+  const withStoreDown = (options) => jobWith(options, { store: { connect } });
 
   it('throws by default, whatever onBusy says', async () => {
     const { service } = await withStoreDown({ onBusy: 'skip' });
