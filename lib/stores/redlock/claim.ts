@@ -4,7 +4,7 @@ import type { Acquire, Release, Renew } from '../operations.js';
 import { WAITER_TTL } from '../protocol.js';
 import { StoreError } from '../store.js';
 import { count, type Quorum } from './quorum.js';
-import { Seat, TRIAL_LEASE, type Vote } from './seat.js';
+import { Seat, TRIAL_LEASE } from './seat.js';
 
 const SPREAD_INTERVAL = WAITER_TTL / 3;
 
@@ -72,10 +72,7 @@ export class Claim {
 
   async renew(operation: Renew): Promise<number> {
     const expiresAt = now() + operation.lease;
-    if (!(await this.isHeld(operation, operation.lease > 0))) {
-      this.grant = undefined;
-      return 0;
-    }
+    if (!(await this.isHeld(operation, operation.lease > 0))) return 0;
     if (this.grant) {
       this.grant = { ...operation, restore: false };
       this.expiresAt = Math.max(this.expiresAt, expiresAt);
@@ -134,16 +131,17 @@ export class Claim {
   /** Either answer takes proof. With too few votes for both, it fails, and the holder's own deadline decides. */
   private async isHeld(operation: Renew | Release, patient: boolean): Promise<boolean> {
     const { quorum } = this;
-    const verdict = (votes: readonly Vote[]): boolean | undefined => {
-      if (count(votes, (vote) => vote === 'held') >= quorum.size) return true;
-      return count(votes, (vote) => vote === 'gone') >= quorum.veto ? false : undefined;
+    const verdict = (votes: readonly boolean[]): boolean | undefined => {
+      if (count(votes, Boolean) >= quorum.size) return true;
+      return count(votes, (vote) => !vote) >= quorum.veto ? false : undefined;
     };
-    const decided = (votes: readonly Vote[]): boolean => verdict(votes) !== undefined;
+    const decided = (votes: readonly boolean[]): boolean => verdict(votes) !== undefined;
     const held = verdict(
       await quorum.poll(({ index }) => this.seat(index).vote(operation), { decided, patient }),
     );
     if (held === undefined)
       throw new StoreError('too few Redis servers answered to tell who has the lock', {});
+    if (!held) this.grant = undefined;
     return held;
   }
 }

@@ -85,7 +85,7 @@ export class RedlockConnection implements StoreConnection {
     const connection = store.connect({
       ...this.context,
       listener: {
-        wake: (key, seatId) => {
+        wake: (key, seatId = '') => {
           const id = requestIdOf(seatId);
           const claim = this.claims.get(id);
           if (claim?.won) claim.spread();

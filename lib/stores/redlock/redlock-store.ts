@@ -1,4 +1,4 @@
-import { LockUsageError } from '../../errors.js';
+import { LockUsageError, toError } from '../../errors.js';
 import type { LockMode } from '../../lock.js';
 import { RedisLockStore } from '../redis/redis-lock-store.js';
 import type { RedisSource } from '../redis/source.js';
@@ -18,13 +18,20 @@ export class RedlockStore implements LockStore {
   private readonly stores: readonly LockStore[];
 
   constructor(servers: readonly RedisSource[]) {
-    if (!Array.isArray(servers as unknown) || servers.length < FEWEST_SERVERS) {
+    const isList: boolean = Array.isArray(servers);
+    if (!isList || servers.length < FEWEST_SERVERS) {
       throw new LockUsageError(
         `RedlockStore takes an array of at least ${FEWEST_SERVERS} independent Redis servers, since fewer ` +
           'cannot outvote one that fails. For one server, Sentinel or Cluster, use the redis option.',
       );
     }
-    this.stores = servers.map((server) => new RedisLockStore(server));
+    this.stores = servers.map((server, index) => {
+      try {
+        return new RedisLockStore(server);
+      } catch (error) {
+        throw new LockUsageError(`RedlockStore cannot use server ${index + 1}: ${toError(error).message}`);
+      }
+    });
     const addresses = servers.map(addressOf);
     addresses.forEach((address, index) => {
       const first = addresses.indexOf(address);

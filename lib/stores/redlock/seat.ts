@@ -5,9 +5,6 @@ import type { Member } from './member.js';
 /** The lease of a grant on one server until a majority has agreed, so that one left over is soon gone. */
 export const TRIAL_LEASE = STORE_TIMEOUT;
 
-/** `unsure`: the server has a grant, but it is not known to have had it all along. */
-export type Vote = 'held' | 'gone' | 'unsure';
-
 /** The id by which the engine knows a request, given the id under which a server knows it. */
 export function requestIdOf(seatId: string): string {
   return seatId.replace(/~\d+$/, '');
@@ -49,7 +46,8 @@ export class Seat {
     return stored;
   }
 
-  async vote(operation: Renew | Release): Promise<Vote> {
+  /** Renews or releases, and gives whether the server has had the grant ever since it was confirmed. */
+  async vote(operation: Renew | Release): Promise<boolean> {
     const { id } = this;
     if (operation.type === 'release') this.released = true;
     else this.restored ||= operation.restore;
@@ -64,14 +62,11 @@ export class Seat {
       }
       throw error;
     }
-    if (stored === 0) {
-      if (id === this.id) this.token = 0;
-      return 'gone';
-    }
-    if (this.token === 0) return 'unsure';
-    this.token = Math.max(this.token, operation.token);
+    if (id !== this.id || this.token === 0) return false;
+    const expected = Math.max(this.token, operation.token);
     // A token that is larger than expected belongs to a new grant, which a stray acquire has made.
-    return stored <= this.token ? 'held' : 'gone';
+    this.token = stored > 0 && stored <= expected ? expected : 0;
+    return this.token > 0;
   }
 
   /** Gives up the grant or the place in the queue. The seat can be used again. */
