@@ -13,10 +13,13 @@ import { LockInterceptor } from './lock.interceptor.js';
 import { LockLifecycle } from './lock.lifecycle.js';
 import { LockLogger } from './lock.logger.js';
 import { LockService } from './lock.service.js';
+import { JOB_SCHEDULER } from './scheduling/constants.js';
+import { DeepestJobModule, ShallowestJobModule } from './scheduling/job.lifecycle.js';
+import { JobScheduler } from './scheduling/job.scheduler.js';
 
 /** Import it once, with `forRoot` or `forRootAsync`. It is global unless `isGlobal` is `false`. */
 @Module({
-  imports: [DiscoveryModule],
+  imports: [DiscoveryModule, DeepestJobModule, ShallowestJobModule],
   providers: [
     {
       provide: LOCK_ENGINE,
@@ -24,13 +27,14 @@ import { LockService } from './lock.service.js';
       useFactory: createEngine,
     },
     { provide: LOCK_INTERCEPTOR, useClass: LockInterceptor },
+    { provide: JOB_SCHEDULER, useClass: JobScheduler },
     LockService,
     LockExplorer,
     LockLifecycle,
     LockLogger,
     LockErrorFilter,
   ],
-  exports: [LockService, LOCK_INTERCEPTOR, LOCK_ENGINE],
+  exports: [LockService, LOCK_INTERCEPTOR, LOCK_ENGINE, JOB_SCHEDULER],
 })
 export class DistributedLockModule extends ConfigurableModuleClass {}
 

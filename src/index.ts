@@ -13,3 +13,4 @@ export type { DistributedLockOptions } from './distributed-lock.module-definitio
 export { DistributedLockModule } from './distributed-lock.module.js';
 export type { KeyFunction, KeySpec } from './keys/key-resolver.js';
 export { LockService } from './lock.service.js';
+export * from './scheduling/index.js';

@@ -1,0 +1,97 @@
+import type { CronTimetables } from '../../lib/jobs/cron-timetable.js';
+import type { Job } from '../../lib/jobs/job.js';
+import { Ticker, type TickerOptions, type Trigger } from '../../lib/jobs/ticker.js';
+import { onceAt, type Timetable } from '../../lib/jobs/timetable.js';
+import type { NestCron, NestCronJob, NestCronTime, NestRegistry } from './nest-schedule.js';
+
+/** A new time is noticed when it first fires, which may be this long after its tick. */
+const NOTICE = 2000;
+
+export function timetableOf({ source, ...zone }: NestCronTime, timetables: CronTimetables): Timetable {
+  const date = typeof source === 'object' ? Number(source) : NaN;
+  return Number.isFinite(date) ? onceAt(date) : timetables.get(source, zone);
+}
+
+/**
+ * Runs the ticks of a `@Cron`. Its `CronJob` says whether the job is on and at what times, so `SchedulerRegistry`
+ * controls it as ever. But the `CronJob` fires by this process's clock, so a `Ticker` decides when a tick is due.
+ */
+export class CronJobTrigger implements Trigger {
+  /** Several if ScheduleModule was imported more than once. With each, the `lastDate` that it last fired with. */
+  private readonly cronJobs = new Map<NestCronJob, unknown>();
+  private followed: NestCronTime | undefined;
+  private ticker: Ticker | undefined;
+  private stopped = false;
+
+  constructor(
+    private readonly job: Job,
+    private readonly cron: NestCron,
+    private readonly context: { registries: NestRegistry[]; timetables: CronTimetables; catchUp: boolean },
+  ) {}
+
+  start(): void {
+    for (const registry of this.context.registries) {
+      for (const [name, cronJob] of registry.getCronJobs()) {
+        if (this.cron.isNamed(name)) this.cronJobs.set(cronJob, cronJob.lastDate());
+      }
+    }
+    this.follow({ catchUp: this.context.catchUp });
+  }
+
+  stop(): void {
+    this.stopped = true;
+    this.ticker?.stop();
+  }
+
+  active(): Timetable | undefined {
+    return this.ticker?.active();
+  }
+
+  /** Resolves when the run is over, for `waitForCompletion`. `fireOnTick()` by hand is a direct call, not a tick. */
+  async fire(callDirectly: () => unknown): Promise<unknown> {
+    if (!this.ticker) return;
+    const timed = [...this.cronJobs].find(([cronJob, lastDate]) => cronJob.lastDate() !== lastDate)?.[0];
+    if (!timed) return callDirectly();
+    this.cronJobs.set(timed, timed.lastDate());
+    this.followChange();
+    this.ticker.wake();
+    await this.ticker.settled();
+    // With waitForCompletion, its timer may have fired meanwhile without calling us.
+    this.cronJobs.set(timed, timed.lastDate());
+  }
+
+  private isOn(): boolean {
+    if (this.followChange()) return false;
+    return [...this.cronJobs.keys()].some((cronJob) => {
+      const { source } = cronJob.cronTime;
+      // A job for one date switches itself off when it fires.
+      const firedForGood = typeof source === 'object' && Number(cronJob.lastDate()) >= Number(source);
+      return (cronJob.isActive ?? cronJob.running) || firedForGood;
+    });
+  }
+
+  /** Gives whether `setTime` has been called. */
+  private followChange(): boolean {
+    if (this.currentTime() === this.followed) return false;
+    try {
+      this.follow({ catchUp: false, lookBack: NOTICE });
+    } catch (error) {
+      this.job.skip({ at: Date.now(), version: 0 }, error);
+    }
+    return true;
+  }
+
+  private currentTime(): NestCronTime | undefined {
+    const [first] = this.cronJobs.keys();
+    return first?.cronTime;
+  }
+
+  private follow(options: TickerOptions): void {
+    this.ticker?.stop();
+    this.followed = this.currentTime();
+    if (!this.followed || this.stopped) return;
+    const timetable = timetableOf(this.followed, this.context.timetables);
+    this.ticker = new Ticker(this.job, timetable, { ...options, isOn: () => this.isOn() });
+    this.ticker.start();
+  }
+}

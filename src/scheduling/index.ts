@@ -1,0 +1,2 @@
+export { SingletonCron, type SingletonCronOptions } from './singleton-cron.decorator.js';
+export { WhileLeader, type WhileLeaderOptions } from './while-leader.decorator.js';
