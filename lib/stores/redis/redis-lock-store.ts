@@ -1,17 +1,23 @@
 import type { LockStore, StoreConnection, StoreContext } from '../store.js';
-import { RedisConnection } from './redis-connection.js';
-import { type ClientFactory, clientFactory, type RedisSource } from './source.js';
+import { type Connector, redisConnector, type RedisLockStoreOptions } from './connector.js';
+import { OWN_DIALECT } from './dialect.js';
+import type { RedisSource } from './source.js';
 
-/** Keeps locks in Redis 7 or later, or Valkey. It opens connections of its own, also when given a client. */
+export type { RedisLockStoreOptions };
+
+/**
+ * Keeps locks in Redis 7 or later, or Valkey: one server, Sentinel or Cluster. It opens connections of its own,
+ * also when given a client.
+ */
 export class RedisLockStore implements LockStore {
   // A private name keeps the password out of a logged store.
-  readonly #clients: ClientFactory;
+  readonly #connect: Connector;
 
-  constructor(redis: RedisSource) {
-    this.#clients = clientFactory(redis);
+  constructor(redis: RedisSource, options: RedisLockStoreOptions = {}) {
+    this.#connect = redisConnector(redis, options, OWN_DIALECT);
   }
 
   connect(context: StoreContext): StoreConnection {
-    return new RedisConnection(this.#clients, context);
+    return this.#connect(context);
   }
 }

@@ -1,0 +1,69 @@
+import { createHash } from 'node:crypto';
+import type { Redis } from 'ioredis';
+import { toError } from '../../errors.js';
+import type { Operation } from '../operations.js';
+import type { Answer } from '../store.js';
+import type { Dialect } from './dialect.js';
+import { explain, redirectionIn } from './failures.js';
+import type { KeyNames } from './key-names.js';
+
+/** Operations that go in one script call. In a Cluster they share a slot. */
+export interface Job {
+  readonly operations: readonly Operation[];
+  readonly answer: Answer;
+  /** They were sent here by ASK, because their slot is on its way to this node. */
+  readonly asking?: boolean;
+}
+
+export function failAll({ operations, answer }: Job, failure: Error): void {
+  for (let index = 0; index < operations.length; index++) answer(index, failure);
+}
+
+/** The picked operations of a job, as a job of their own. */
+export function partOf({ operations, answer, asking }: Job, indexes: readonly number[]): Job {
+  return {
+    operations: indexes.map((index) => operations[index] as Operation),
+    answer: (index, outcome) => answer(indexes[index] as number, outcome),
+    asking,
+  };
+}
+
+export function isScriptMissing(error: unknown): boolean {
+  return toError(error).message.startsWith('NOSCRIPT');
+}
+
+/** Calls the script of a dialect. */
+export class Script {
+  private readonly hash: string;
+
+  constructor(
+    readonly dialect: Dialect,
+    readonly names: KeyNames,
+    readonly clustered: boolean,
+  ) {
+    this.hash = createHash('sha1').update(dialect.script).digest('hex');
+  }
+
+  /** `inFull`: sends the script's text, which the server then keeps, and not its hash. */
+  call(client: Redis, { operations, asking }: Omit<Job, 'answer'>, inFull = false): Promise<unknown[]> {
+    const { dialect } = this;
+    const args = dialect.encode(inFull ? dialect.script : this.hash, operations, this.names, this.clustered);
+    if (asking) client.asking().catch(() => undefined);
+    return client.call(inFull ? 'eval' : 'evalsha', args) as Promise<unknown[]>;
+  }
+
+  /** `call` for when the order of calls does not matter. */
+  async run(client: Redis, operations: readonly Operation[]): Promise<unknown[]> {
+    try {
+      return await this.call(client, { operations });
+    } catch (error) {
+      if (!isScriptMissing(error)) throw error;
+      return this.call(client, { operations }, true);
+    }
+  }
+
+  /** What a rejected call means for its operations. */
+  failure(error: unknown, untouched?: boolean): Error {
+    return (this.clustered && redirectionIn(error)) || explain(error, untouched);
+  }
+}
