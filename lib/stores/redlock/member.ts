@@ -1,7 +1,7 @@
-import { nextTick } from 'node:process';
+import { emitWarning, nextTick } from 'node:process';
 import { now } from '../../engine/schedule.js';
 import type { Operation, Replies, Reply } from '../operations.js';
-import type { StoreConnection } from '../store.js';
+import type { StoreConnection, StoreFailure } from '../store.js';
 
 /** How long a server may say nothing before the others decide without it. */
 const PATIENCE = 200;
@@ -19,6 +19,7 @@ export class Member {
   private unanswered = 0;
   private quietSince = 0;
   private failing = false;
+  private warned = false;
 
   constructor(
     readonly index: number,
@@ -47,6 +48,15 @@ export class Member {
     this.owed.push(operation);
   }
 
+  /** The other servers hide a wrong setting of this one until the day that its vote is needed. */
+  private noted(failure: StoreFailure): StoreFailure {
+    if (failure.permanent && !this.warned) {
+      this.warned = true;
+      emitWarning(`RedlockStore cannot use server ${this.index + 1}: ${failure.message}`, 'RedlockWarning');
+    }
+    return failure;
+  }
+
   private flush(): void {
     const letters = this.outbox;
     this.outbox = [];
@@ -57,7 +67,7 @@ export class Member {
         this.unanswered--;
         this.quietSince = now();
         this.failing = typeof outcome === 'object' && 'message' in outcome;
-        if (this.failing) return reject(outcome as Error);
+        if (this.failing) return reject(this.noted(outcome as StoreFailure));
         resolve(outcome as Reply);
         if (this.owed.length > 0) for (const operation of this.owed.splice(0)) this.tell(operation);
       },

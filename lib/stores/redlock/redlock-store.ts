@@ -1,7 +1,7 @@
 import { LockUsageError, toError } from '../../errors.js';
 import type { LockMode } from '../../lock.js';
-import { RedisLockStore } from '../redis/redis-lock-store.js';
-import type { RedisSource } from '../redis/source.js';
+import { RedisLockStore, type RedisLockStoreOptions } from '../redis/redis-lock-store.js';
+import { type RedisSource, resolveSource } from '../redis/source.js';
 import type { LockStore, StoreConnection, StoreContext } from '../store.js';
 import { RedlockConnection, sameServer } from './redlock-connection.js';
 
@@ -17,7 +17,8 @@ const FEWEST_SERVERS = 3;
 export class RedlockStore implements LockStore {
   private readonly stores: readonly LockStore[];
 
-  constructor(servers: readonly RedisSource[]) {
+  /** `options` apply to every server. */
+  constructor(servers: readonly RedisSource[], options?: RedisLockStoreOptions) {
     const isList: boolean = Array.isArray(servers);
     if (!isList || servers.length < FEWEST_SERVERS) {
       throw new LockUsageError(
@@ -27,7 +28,7 @@ export class RedlockStore implements LockStore {
     }
     this.stores = servers.map((server, index) => {
       try {
-        return new RedisLockStore(server);
+        return new RedisLockStore(server, options);
       } catch (error) {
         throw new LockUsageError(`RedlockStore cannot use server ${index + 1}: ${toError(error).message}`);
       }
@@ -55,10 +56,7 @@ export class RedlockStore implements LockStore {
 
 /** Leaves out the database, since two of them on one server fail together. */
 function addressOf(server: RedisSource): unknown {
-  if (typeof server === 'string') {
-    const { hostname, port } = new URL(server);
-    return `${hostname.toLowerCase()}:${port || 6379}`;
-  }
-  const { host, port = 6379, path, sentinels } = 'options' in server ? server.options : server;
-  return sentinels || !(path || host) ? server : (path ?? `${host?.toLowerCase()}:${port}`);
+  const { options } = resolveSource(server);
+  if (!options || options.sentinels || options.Connector) return server;
+  return options.path ?? `${options.host?.toLowerCase()}:${options.port}`;
 }
