@@ -17,6 +17,8 @@ const SCRIPT = BATCH.replace("call('TIME')", "call('HMGET', 'clock', 'seconds', 
   "redis.pcall('PUBLISH', channelPrefix .. clientOf(id),",
   "call('RPUSH', 'hints',",
 );
+// As in a Cluster slot that is being migrated, where Redis refuses the script's probe of an absent key.
+const MIGRATING = SCRIPT.replace("redis.pcall('EXISTS', lock.key .. '?')", "redis.pcall('EXISTS')");
 const START = Date.UTC(2100, 0) * 1000;
 
 const key = fc.constantFrom('a', 'a', 'a', 'b{');
@@ -54,6 +56,7 @@ const operation = fc.oneof(
 );
 const batch = fc.record({
   pause: fc.constantFrom(0, 1, 300, 9000, 11_000, 400_000, 500_000, WAITER_TTL * 1000, 1_600_000),
+  migrating: fc.boolean(),
   floorAhead: fc.constantFrom(...Array(8).fill(-1e9), 0, 200_000),
   operations: fc.array(operation, { minLength: 1, maxLength: 4 }),
 });
@@ -61,13 +64,17 @@ const batch = fc.record({
 /** Runs the same batches through the Lua and through the TypeScript transition, and compares all they say. */
 async function compare(batches) {
   const { client } = redis();
-  const sha = await client.script('LOAD', SCRIPT);
+  const [plainSha, migratingSha] = [
+    await client.script('LOAD', SCRIPT),
+    await client.script('LOAD', MIGRATING),
+  ];
+  expect(migratingSha).not.toBe(plainSha);
   await client.flushall();
   const states = Object.fromEntries(KEYS.map((each) => [each, new LockState()]));
   const granted = {};
   let clock = START;
 
-  for (const { pause, floorAhead, operations: planned } of batches) {
+  for (const { pause, floorAhead, migrating, operations: planned } of batches) {
     clock += pause;
     const now = Math.floor(clock / 1000);
     await client.hset('clock', { seconds: Math.floor(clock / 1e6), micros: clock % 1e6 });
@@ -85,7 +92,12 @@ async function compare(batches) {
     // The script takes one floor for the whole batch.
     const floor = Math.max(...operations.map((each) => (each.type === 'release' ? each.token : each.floor)));
     for (const each of operations) each.floor = floor;
-    const raw = await client.call('evalsha', encodeBatch(sha, operations, names));
+    const raw = await client.call(
+      'evalsha',
+      migrating
+        ? [...encodeBatch(migratingSha, operations, names), 'cluster']
+        : encodeBatch(plainSha, operations, names),
+    );
     const hints = [];
     operations.forEach((each, index) => {
       const state = states[each.key];

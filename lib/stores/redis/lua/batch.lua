@@ -6,6 +6,7 @@
 -- ARGV[2]   a JSON array with the fields of each operation
 -- ARGV[3]   the largest token that the caller knows of
 -- ARGV[4]   the prefix of the clients' channels
+-- ARGV[5]   present in a Cluster
 --
 --               fields                                  reply
 -- a  acquire    id lease callers permits label          the token, or minus the time after which to ask again
@@ -63,7 +64,8 @@ for i = 1, #keys do
     fields, terms = match(fields, '^(%S+) (.*)')
   elseif kind == PLAIN_RELEASE and shortcuts and i > releasedUpTo then
     releasedUpTo = (kinds:find('[^R]', i) or #keys + 1) - 1
-    releaseSolos(i, releasedUpTo)
+    -- In a slot that is being migrated, a script cannot touch a key again once it has deleted it.
+    if releasedUpTo == #keys or not ARGV[5] then releaseSolos(i, releasedUpTo) end
   end
 
   local reply = replies[i]

@@ -97,15 +97,35 @@ local function sweep(lock, dropPulses)
   end
 end
 
+local function readHeader(lock)
+  lock.header = find(lock, 'lock')
+  if not lock.header or lock.header.format ~= 1 then error(FOREIGN) end
+  lock.top = tonumber(lock.header.top)
+  return lock
+end
+
+-- A string becomes a hash only by being deleted first. In a Cluster slot that is being migrated a script may not
+-- touch an absent key, so there the hash's entries are packed into the string, until the key has moved.
+local function mustStayString(lock)
+  return lock.form == 'string' and ARGV[5] and type(redis.pcall('EXISTS', lock.key .. '?')) == 'table'
+end
+
+local function packLock(lock)
+  local entries = {}
+  for name, entry in pairs(lock.entries) do entries[name] = entry or nil end
+  return cjson.encode(entries)
+end
+
+local function unpackLock(lock, text)
+  lock.entries = cjson.decode(text)
+  for name in pairs(lock.entries) do lock.changed[name] = name ~= 'lock' or nil end
+  return readHeader(lock)
+end
+
 local function openLock(key)
   local form = call('TYPE', key).ok
   local lock = { key = key, form = form, stored = form == 'hash', entries = {}, changed = {}, top = 0 }
-  if lock.stored then
-    lock.header = find(lock, 'lock')
-    if not lock.header or lock.header.format ~= 1 then error(FOREIGN) end
-    lock.top = tonumber(lock.header.top)
-    return lock
-  end
+  if lock.stored then return readHeader(lock) end
   lock.header = {
     format = 1, sweepAt = NEVER, keepUntil = 0, holders = 0, waiting = 0, permits = {}, queue = {}, timed = {},
   }
@@ -113,6 +133,7 @@ local function openLock(key)
   if form == 'none' then return lock end
 
   local text = form == 'string' and call('GET', key) or ''
+  if text:sub(1, 1) == '{' then return unpackLock(lock, text) end
   local id, token, permits, label = match(text, '^(%S+) (%d+) 1 (%d+) (.*)')
   if not token then error(FOREIGN) end
   lock.top = tonumber(token)
@@ -132,10 +153,15 @@ local function saveLock(lock)
     sweep(lock, true)
   end
   local blank = not header.queue.first and not header.timed.first and lock.top < nowMicros
-  if lock.form == 'string' or (blank and lock.stored) then call('DEL', key) end
-  if blank then return end
+  if blank then return lock.form ~= 'none' and call('DEL', key) end
 
   header.top = whole(lock.top)
+  local lastToken = lock.top + (header.holders > 0 and TOKEN_RANGE or 0)
+  -- Redis deletes a key at once if its time is not in the future.
+  local expiry = whole(math.max(header.keepUntil, math.ceil(lastToken / 1000), now + 2))
+  if mustStayString(lock) then return call('SET', key, packLock(lock), 'PXAT', expiry) end
+  if lock.form == 'string' then call('DEL', key) end
+
   local written = { 'lock', cjson.encode(header) }
   for name in pairs(lock.changed) do
     local entry = lock.entries[name]
@@ -149,7 +175,5 @@ local function saveLock(lock)
     end
   end
   call('HSET', key, unpack(written))
-  local lastToken = lock.top + (header.holders > 0 and TOKEN_RANGE or 0)
-  -- Redis deletes a key at once if its time is not in the future.
-  call('PEXPIREAT', key, whole(math.max(header.keepUntil, math.ceil(lastToken / 1000), now + 2)))
+  call('PEXPIREAT', key, expiry)
 end
