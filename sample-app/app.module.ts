@@ -12,18 +12,29 @@ import { Database } from './database/database.js';
 import { MonitoringController } from './monitoring.controller.js';
 import { OrdersController } from './orders/orders.controller.js';
 import { OrdersService } from './orders/orders.service.js';
+import { StatisticsController } from './statistics/statistics.controller.js';
+import { REPLICA, StatisticsService } from './statistics/statistics.service.js';
 
 @Module({
   imports: [LockMetricsModule.forRoot(), TerminusModule],
-  controllers: [OrdersController, CatalogController, AccountsController, MonitoringController],
-  providers: [OrdersService, CatalogService, AccountsService, LockHealthIndicator],
+  controllers: [
+    OrdersController,
+    CatalogController,
+    AccountsController,
+    StatisticsController,
+    MonitoringController,
+  ],
+  providers: [OrdersService, CatalogService, AccountsService, StatisticsService, LockHealthIndicator],
 })
 export class AppModule {
-  static on(backend: Backend): DynamicModule {
+  static on(backend: Backend, replica: string): DynamicModule {
     return {
       module: AppModule,
       imports: [DistributedLockModule.forRoot(backend.locks)],
-      providers: [{ provide: Database, useFactory: () => backend.openDatabase() }],
+      providers: [
+        { provide: Database, useFactory: () => backend.openDatabase() },
+        { provide: REPLICA, useValue: replica },
+      ],
     };
   }
 }

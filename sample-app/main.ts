@@ -1,3 +1,4 @@
+import { hostname } from 'node:os';
 import { Logger } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { AppModule } from './app.module.js';
@@ -14,7 +15,7 @@ async function bootstrap(): Promise<void> {
   }
   const backend = url ? redisBackend(url, setting('SHOP_PREFIX') ?? 'shop:') : memoryBackend();
 
-  const app = await NestFactory.create(AppModule.on(backend));
+  const app = await NestFactory.create(AppModule.on(backend, `${hostname()}:${process.pid}`));
   app.enableShutdownHooks();
   await app.listen(setting('PORT') ?? 3000, setting('HOST') ?? '127.0.0.1');
   logger.log(`Listening on ${await app.getUrl()}`);

@@ -2,7 +2,9 @@
 export abstract class Database {
   abstract get<T>(key: string): Promise<T | undefined>;
   abstract set(key: string, value: unknown): Promise<void>;
-  abstract append(list: string, value: unknown): Promise<void>;
+  /** With `keep`, only that many of the newest entries stay. */
+  abstract append(list: string, value: unknown, keep?: number): Promise<void>;
+  abstract count(list: string): Promise<number>;
   abstract list<T>(list: string): Promise<T[]>;
   abstract clear(list: string): Promise<void>;
 }

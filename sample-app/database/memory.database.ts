@@ -15,11 +15,15 @@ export class MemoryDatabase extends Database {
     return setTimeout(1);
   }
 
-  append(list: string, value: unknown): Promise<void> {
+  append(list: string, value: unknown, keep = Infinity): Promise<void> {
     const entries = this.lists.get(list) ?? [];
-    entries.push(structuredClone(value));
+    if (entries.push(structuredClone(value)) > keep) entries.shift();
     this.lists.set(list, entries);
     return setTimeout(1);
+  }
+
+  count(list: string): Promise<number> {
+    return setTimeout(1, this.lists.get(list)?.length ?? 0);
   }
 
   list<T>(list: string): Promise<T[]> {

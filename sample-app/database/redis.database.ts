@@ -21,8 +21,13 @@ export class RedisDatabase extends Database implements OnApplicationShutdown {
     await this.redis.set(key, JSON.stringify(value));
   }
 
-  async append(list: string, value: unknown): Promise<void> {
-    await this.redis.rpush(list, JSON.stringify(value));
+  async append(list: string, value: unknown, keep = Infinity): Promise<void> {
+    const length = await this.redis.rpush(list, JSON.stringify(value));
+    if (length > keep) await this.redis.ltrim(list, -keep, -1);
+  }
+
+  count(list: string): Promise<number> {
+    return this.redis.llen(list);
   }
 
   async list<T>(list: string): Promise<T[]> {

@@ -27,8 +27,8 @@ export async function startFleet(cleanup: Cleanup): Promise<string[]> {
   console.log('There is no Redis to be had, so three apps in this one process share the memory store.');
   const backend = memoryBackend();
   return Promise.all(
-    REPLICAS.map(async () => {
-      const app = await startReplica(backend);
+    REPLICAS.map(async (name) => {
+      const app = await startReplica(backend, name);
       cleanup.add(() => app.close());
       return app.getUrl();
     }),
@@ -38,7 +38,7 @@ export async function startFleet(cleanup: Cleanup): Promise<string[]> {
 function forkReplicas(url: string, prefix: string, cleanup: Cleanup): Promise<string[]> {
   return Promise.all(
     REPLICAS.map(async (name) => {
-      const env = { ...process.env, REDIS_URL: url, SHOP_PREFIX: prefix };
+      const env = { ...process.env, REDIS_URL: url, SHOP_PREFIX: prefix, REPLICA: name };
       const child = fork(require.resolve('./replica-process.js'), { env });
       const listening = new Promise<string>((resolve) => child.once('message', resolve));
       return supervise(name, child, listening, cleanup);

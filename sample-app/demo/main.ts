@@ -4,10 +4,11 @@ import { catalogRebuild } from './scenarios/catalog-rebuild.js';
 import { doubleClick } from './scenarios/double-click.js';
 import { flashSale } from './scenarios/flash-sale.js';
 import type { Scenario } from './scenarios/scenario.js';
+import { statisticsJob } from './scenarios/statistics-job.js';
 import { transfers } from './scenarios/transfers.js';
 import { ShopClient } from './shop-client.js';
 
-const SCENARIOS: Scenario[] = [flashSale, doubleClick, catalogRebuild, transfers];
+const SCENARIOS: Scenario[] = [flashSale, doubleClick, catalogRebuild, transfers, statisticsJob];
 
 async function demo(cleanup: Cleanup): Promise<void> {
   const shop = new ShopClient(await startFleet(cleanup));

@@ -4,8 +4,8 @@ import { AppModule } from '../app.module.js';
 import type { Backend } from '../backend.js';
 
 /** The shop on a free port, logging only trouble. */
-export async function startReplica(backend: Backend): Promise<INestApplication> {
-  const app = await NestFactory.create(AppModule.on(backend), {
+export async function startReplica(backend: Backend, name: string): Promise<INestApplication> {
+  const app = await NestFactory.create(AppModule.on(backend, name), {
     logger: ['warn', 'error'],
     forceCloseConnections: true,
   });

@@ -65,6 +65,6 @@ function bindLate(instance: unknown, title: string): LockInterceptor {
   throw new LockUsageError(
     `${title} needs a lock, but has no lock service behind it. Import DistributedLockModule.forRoot() in the app, ` +
       "or DistributedLockTestingModule from 'nestjs-distributed-lock/testing' in a test, and call the method on " +
-      'an instance that Nest provides: not on one made with new, and not before all constructors have run.',
+      'an instance that Nest provides: not on one made with new, and not from its own constructor.',
   );
 }

@@ -26,6 +26,7 @@ function expectAllRight({ code, output }) {
   expect(output).toContain('orders created: 1\n');
   expect(output).toMatch(/5 rebuilds, [1-9]\d* reads, 0 saw a half-built cache/);
   expect(output).toContain('100 done; a has 800 and b has 1200');
+  expect(output).toMatch(/( +tick [\d:]{8} ran on replica-[123]\n){4,} +the job counted (\d+) of \2 orders/);
   expect(output).not.toMatch(/WRONG|ERROR|Warning/);
   expect(code).toBe(0);
 }
@@ -64,7 +65,7 @@ it('runs on the memory store when there is no Redis to be had, and says so', asy
   expect(result.output).toContain('three apps in this one process share the memory store');
 });
 
-it('finds every locked scenario wrong, and fails, once the locks are taken out', async () => {
+it('finds the four lock scenarios wrong, and fails, once the locks are taken out', async () => {
   const { code, output } = await runDemo({}, ['--require', join(__dirname, 'without-locks.cjs')]);
   expect(output).toMatch(/with @Locked: +sold \d+, oversold [1-9].*\n +WRONG/);
   expect(output).toMatch(/orders created: 3\n +WRONG/);
