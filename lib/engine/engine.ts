@@ -131,6 +131,8 @@ export class LockEngine {
     }
     if (!runtime.health.outage) await runtime.handbacks.drained(STORE_TIMEOUT);
     await runtime.close();
+    // Until then it is never collected, and every promise of the process pays for it.
+    gate.context.disable();
     // The calls that were just turned away report their failure first.
     await setImmediate();
     this.events.close();

@@ -40,3 +40,17 @@ describe('once shutdownTimeout has passed', () => {
     expect([before.outcome, after.outcome]).not.toContain('resolved');
   });
 });
+
+it('adds nothing to the promises of the process once it has closed', async () => {
+  // Before Node 24, each AsyncLocalStorage in use puts a property on every new promise.
+  const marks = () => Object.getOwnPropertySymbols(Promise.resolve()).length;
+  const useAndClose = async () => {
+    const app = await newFleet().replica();
+    await app.withLock('k', () => undefined);
+    await app.close();
+  };
+  await useAndClose();
+  const before = marks();
+  for (let count = 0; count < 5; count++) await useAndClose();
+  expect(marks()).toBeLessThanOrEqual(before);
+});
