@@ -1,0 +1,2 @@
+export type { MysqlSource } from './mysql-driver.js';
+export { MysqlLockStore, type MysqlLockStoreOptions } from './mysql-lock-store.js';

@@ -1,0 +1,43 @@
+import type mysql from 'mysql2';
+import type { Dialect } from '../sql/dialect.js';
+import { parseTable } from '../sql/options.js';
+import { openMysql } from './mysql-driver.js';
+
+/** A refused login, and a missing database, right or column. */
+const WRONG_SETTING = new Set([1044, 1045, 1046, 1049, 1054, 1130, 1142, 1143, 1698, 3159]);
+const NO_SUCH_TABLE = 1146;
+
+export function mysqlDialect(options: mysql.ConnectionOptions, tableName: string | undefined): Dialect {
+  const { schema, name } = parseTable(tableName);
+  const table = schema ? `\`${schema}\`.\`${name}\`` : `\`${name}\``;
+  return {
+    table,
+    // Binary columns have no collation and no padding, so names compare exactly.
+    createTable: `CREATE TABLE IF NOT EXISTS ${table} (
+      name VARBINARY(1200) PRIMARY KEY,
+      version BIGINT NOT NULL,
+      state LONGBLOB NOT NULL,
+      expires_at BIGINT NOT NULL
+    ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC`,
+    setUp: [
+      // Also spares the gap locks on which inserts would deadlock.
+      'SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED',
+      `SET SESSION autocommit = 1, sql_mode = 'STRICT_ALL_TABLES', innodb_lock_wait_timeout = 2,
+        lock_wait_timeout = 2, net_read_timeout = 2, net_write_timeout = 2`,
+    ],
+    clock: "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
+    begin: 'START TRANSACTION',
+    // It is a setting of the server, which a session cannot change.
+    durability: () => [],
+    stallLimit: { set: 'SET SESSION wait_timeout = 1', unset: ['SET SESSION wait_timeout = DEFAULT'] },
+    unlessPresent: 'ON DUPLICATE KEY UPDATE version = version',
+    locksInOrder: true,
+    bytes: (hex) => `x'${hex}'`,
+    hex: (column) => `LOWER(HEX(${column}))`,
+    open: (onLost) => openMysql(options, onLost),
+    causeOf(error) {
+      const { errno = 0 } = error as mysql.QueryError;
+      return errno === NO_SUCH_TABLE ? 'no-table' : WRONG_SETTING.has(errno) ? 'setting' : undefined;
+    },
+  };
+}

@@ -1,0 +1,2 @@
+export type { PostgresSource } from './postgres-driver.js';
+export { PostgresLockStore, type PostgresLockStoreOptions } from './postgres-lock-store.js';

@@ -1,0 +1,3 @@
+import { PostgresLockStore } from 'nestjs-distributed-lock/postgres';
+
+export const createStore = ({ source, ...options }) => new PostgresLockStore(source, options);
