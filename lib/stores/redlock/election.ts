@@ -6,7 +6,8 @@ import type { Claim } from './claim.js';
 import { count } from './quorum.js';
 import { inspect } from './survey.js';
 
-const LONGEST_BACKOFF = 100;
+/** Pauses are measured in attempts, so that they suit distant servers too, and double this often at most. */
+const MOST_DOUBLINGS = 3;
 
 /**
  * Tries to win a majority for a request. The servers' queues may disagree on who is next, so that several
@@ -43,12 +44,12 @@ export async function elect(claim: Claim, operation: Acquire): Promise<Replies['
     for (const seat of seats) if (!refusals.has(seat.member.index)) seat.undo();
     if (granted === 0 && retryIn > 0) return refusal;
 
-    const { holders } = await inspect(quorum, operation.key).finally(checkCurrent);
+    const { holders } = await inspect(quorum, operation.key, true).finally(checkCurrent);
     if (holders.some(({ permits }) => Math.min(permits, operation.permits) <= holders.length)) return refusal;
 
     // Nobody has won. From the second time on, going to the back of every queue makes the queues agree again.
     if (granted > 0 && ++claim.splits > 1) for (const index of refusals.keys()) claim.seat(index).undo();
-    const pause = Math.random() * Math.min(LONGEST_BACKOFF, (now() - startedAt) * 2 ** claim.splits);
+    const pause = Math.random() * (now() - startedAt) * 2 ** Math.min(claim.splits - 1, MOST_DOUBLINGS);
     if (now() + pause > lastRetry) return { granted: false, retryIn: Math.ceil(pause) + 1 };
     await sleep(pause).finally(checkCurrent);
   }

@@ -1,10 +1,6 @@
 import { emitWarning, nextTick } from 'node:process';
-import { now } from '../../engine/schedule.js';
 import type { Operation, Replies, Reply } from '../operations.js';
 import type { StoreConnection, StoreFailure } from '../store.js';
-
-/** How long a server may say nothing before the others decide without it. */
-const PATIENCE = 200;
 
 interface Letter {
   operation: Operation;
@@ -14,11 +10,10 @@ interface Letter {
 
 /** One server of a quorum. It sends operations together and in order, and knows whether it is worth waiting for. */
 export class Member {
+  /** It has failed or kept the others waiting, and not answered since. So it is waited for once, not by every call. */
+  absent = false;
   private outbox: Letter[] = [];
   private readonly owed: Operation[] = [];
-  private unanswered = 0;
-  private quietSince = 0;
-  private failing = false;
   private warned = false;
 
   constructor(
@@ -26,14 +21,8 @@ export class Member {
     readonly connection: StoreConnection,
   ) {}
 
-  /** Until when an answer can be expected. A dead or silent server is waited for once, not by every call. */
-  get expectedBy(): number {
-    return this.failing ? 0 : this.quietSince + PATIENCE;
-  }
-
   ask<O extends Operation>(operation: O): Promise<Replies[O['type']]> {
     return new Promise<Reply>((resolve, reject) => {
-      if (this.unanswered++ === 0) this.quietSince = now();
       if (this.outbox.push({ operation, resolve, reject }) === 1) nextTick(() => this.flush());
     }) as Promise<Replies[O['type']]>;
   }
@@ -64,10 +53,8 @@ export class Member {
       letters.map(({ operation }) => operation),
       (index, outcome) => {
         const { resolve, reject } = letters[index] as Letter;
-        this.unanswered--;
-        this.quietSince = now();
-        this.failing = typeof outcome === 'object' && 'message' in outcome;
-        if (this.failing) return reject(this.noted(outcome as StoreFailure));
+        this.absent = typeof outcome === 'object' && 'message' in outcome;
+        if (this.absent) return reject(this.noted(outcome as StoreFailure));
         resolve(outcome as Reply);
         if (this.owed.length > 0) for (const operation of this.owed.splice(0)) this.tell(operation);
       },

@@ -1,7 +1,9 @@
 import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
-import { now } from '../../engine/schedule.js';
 import { StoreError, type StoreFailure } from '../store.js';
 import type { Member } from './member.js';
+
+/** How long a majority that has left a matter open waits for the other servers. */
+const PATIENCE = 200;
 
 interface PollRules<R> {
   /** Whether these replies settle the matter, whatever the other servers say. */
@@ -35,21 +37,25 @@ export class Quorum {
       let timer: NodeJS.Timeout | undefined;
       let over = false;
 
+      const giveUp = (): void => {
+        for (const member of missing) member.absent = true;
+        review();
+      };
       const review = (): void => {
         if (over) return;
-        clearTimeout(timer);
-        if (failures.length >= this.veto) {
-          over = true;
-          return reject(this.noMajority(failures));
-        }
-        if (missing.size > 0 && !decided?.(replies)) {
+        const failed = failures.length >= this.veto;
+        if (!failed && missing.size > 0 && !decided?.(replies)) {
           if (patient || replies.length < this.size) return;
-          const delay = Math.max(...[...missing].map(({ expectedBy }) => expectedBy)) - now();
-          // After a pause of this process, the replies that have arrived meanwhile are read first.
-          if (delay > 0) return void (timer = setTimeout(() => setImmediate(review), delay).unref());
+          if ([...missing].some(({ absent }) => !absent)) {
+            // After a pause of this process, the replies that have arrived meanwhile are read first.
+            timer ??= setTimeout(() => setImmediate(giveUp), PATIENCE).unref();
+            return;
+          }
         }
         over = true;
-        resolve([...replies]);
+        clearTimeout(timer);
+        if (failed) reject(this.noMajority(failures));
+        else resolve([...replies]);
       };
 
       for (const member of this.members) {
@@ -68,7 +74,7 @@ export class Quorum {
 
   /** The largest number that a majority reaches, so that no minority can raise it. */
   agreed(numbers: readonly number[]): number {
-    return numbers.toSorted((a, b) => b - a)[this.size - 1] ?? 0;
+    return numbers.toSorted((a, b) => b - a)[Math.min(this.size, numbers.length) - 1] ?? 0;
   }
 
   /** Never `untouched`: the other servers may have applied the operation. */

@@ -1,4 +1,5 @@
 import type { Advance, Replies, Revoke, StoredHolder } from '../operations.js';
+import { EXCLUSIVE } from '../protocol.js';
 import type { StoreFailure } from '../store.js';
 import type { Member } from './member.js';
 import type { Quorum } from './quorum.js';
@@ -6,17 +7,22 @@ import { requestIdOf } from './seat.js';
 
 type Kind = 'lock' | 'record';
 
-/** Shows the holders that a majority has. */
-export async function inspect(quorum: Quorum, key: string): Promise<Replies['inspect']> {
+/** Shows the holders that a majority has. Unless `proven`, also those that it may have with the absent servers. */
+export async function inspect(quorum: Quorum, key: string, proven = false): Promise<Replies['inspect']> {
   const replies = await quorum.poll((member) => member.ask({ type: 'inspect', key }));
   const sightings = new Map<string, StoredHolder[]>();
   for (const holder of replies.flatMap(({ holders }) => holders)) {
     const id = requestIdOf(holder.id);
     sightings.set(id, [...(sightings.get(id) ?? []), { ...holder, id }]);
   }
+  const absent = quorum.members.length - replies.length;
+  const hasWriter = [...sightings.values()].some(
+    (seen) => seen.length >= quorum.size && seen[0]?.permits === EXCLUSIVE,
+  );
+  const needed = proven || hasWriter ? quorum.size : quorum.size - absent;
   // A server that joined late has a larger token than the one in use, which is the one that a majority agreed on.
   const holders = [...sightings.values()]
-    .filter(({ length }) => length >= quorum.size)
+    .filter(({ length }) => length >= needed)
     .map((seen) => ({
       ...seen.reduce((first, each) => (each.token < first.token ? each : first)),
       remaining: quorum.agreed(seen.map(({ remaining }) => remaining)),

@@ -1,0 +1,3 @@
+import { RedlockStore } from 'nestjs-distributed-lock/core';
+
+export const createStore = ({ urls }) => new RedlockStore(urls);
