@@ -22,6 +22,7 @@ export type { Operation, Replies, Reply } from './stores/operations.js';
 export { RedisLockStore } from './stores/redis/redis-lock-store.js';
 export type { RedisLockStoreOptions } from './stores/redis/redis-lock-store.js';
 export type { RedisClusterOptions, RedisSource } from './stores/redis/source.js';
+export { RedissonLockStore, type RedissonLockStoreOptions } from './stores/redisson/redisson-lock-store.js';
 export { RedlockStore } from './stores/redlock/redlock-store.js';
 export { type LockDocument, LockState } from './stores/rules/lock-state.js';
 export { type Hint, transition } from './stores/rules/transition.js';
