@@ -1,19 +1,83 @@
 import { Inject, Injectable, Logger } from '@nestjs/common';
+import ms from 'ms';
 import type { LockEngine } from '../lib/engine/engine.js';
-import type { LockEvent } from '../lib/events.js';
+import { LockLostError, toError } from '../lib/errors.js';
+import { contained, type LockEvent } from '../lib/events.js';
+import { visible, visibleKey } from '../lib/visible-text.js';
 import { LOCK_ENGINE } from './constants.js';
+import { LogThrottle } from './log-throttle.js';
 
-/** Sends trouble to Nest's logger. */
+const KEYS_SHOWN = 3;
+
+interface Line {
+  level: 'log' | 'warn' | 'error';
+  /** Called only for a line that is written. */
+  text: () => string;
+}
+
+/** Sends trouble to Nest's logger, without flooding it. */
 @Injectable()
 export class LockLogger {
   private readonly logger = new Logger('DistributedLock');
+  private readonly throttle = new LogThrottle();
 
   constructor(@Inject(LOCK_ENGINE) engine: LockEngine) {
-    engine.events.subscribe((event) => this.log(event), { routine: false });
+    engine.events.subscribe((event) => this.log(event), {
+      routine: false,
+      onClose: () => this.throttle.flush(),
+    });
   }
 
   private log(event: LockEvent): void {
-    if (event.type === 'store-down') this.logger.error(`The lock store is down: ${event.error.message}`);
-    if (event.type === 'ran-unlocked') this.logger.warn(`${event.name} ran unlocked: ${event.error.message}`);
+    const line = lineFor(event);
+    if (!line) return;
+    // Down and up are counted together, so that the last line about the store is always the true one.
+    const kind = event.type.startsWith('store-') ? 'store' : `${event.type} ${line.level}`;
+    const subject = 'job' in event ? event.job : 'name' in event ? event.name : '';
+    // Contained, because a summary is written from a timer.
+    const write = contained((repeats: number) => {
+      const text = visible(line.text()) + (repeats > 1 ? ` (the last of ${repeats} such events)` : '');
+      const stack = event.type === 'job-failed' && (event.error as Partial<Error> | null | undefined)?.stack;
+      if (typeof stack === 'string') this.logger.error(text, stack.split('\n').map(visible).join('\n'));
+      else this.logger[line.level](text);
+    });
+    this.throttle.offer(kind, subject, write);
   }
+}
+
+function lineFor(event: LockEvent): Line | undefined {
+  const error = (text: Line['text']): Line => ({ level: 'error', text });
+  const warn = (text: Line['text']): Line => ({ level: 'warn', text });
+  switch (event.type) {
+    case 'lost':
+      return error(() => `${title(event)}: ${new LockLostError(event.keys, event.reason).message}`);
+    case 'renewal-failed':
+      return warn(
+        () => `${title({ name: event.name, keys: [event.key] })} was not renewed: ${event.error.message}`,
+      );
+    case 'held-too-long':
+      return warn(() => `${title(event)} has been held for ${ms(Math.round(event.heldFor))}.`);
+    case 'ran-unlocked':
+      return warn(() => `${title(event)} ran unlocked: ${event.error.message}`);
+    case 'store-down':
+      return error(() => `The lock store is down: ${event.error.message}`);
+    case 'store-up':
+      return { level: 'log', text: () => `The lock store is back after ${ms(Math.round(event.downFor))}.` };
+    case 'job-failed':
+      return error(() => `Job ${event.job} failed: ${toError(event.error).message}`);
+    case 'job-skipped': {
+      const skipped = (): string =>
+        `Job ${event.job} skipped the tick of ${new Date(event.tick).toISOString()}`;
+      return event.reason === 'overlap'
+        ? warn(() => `${skipped()}: an earlier run has not ended.`)
+        : error(() => `${skipped()}: ${event.error?.message ?? 'the lock store is unavailable.'}`);
+    }
+    default:
+      return undefined;
+  }
+}
+
+function title({ name, keys }: { name: string; keys: readonly string[] }): string {
+  const more = keys.length > KEYS_SHOWN ? ` and ${keys.length - KEYS_SHOWN} more` : '';
+  return `${name} on ${keys.slice(0, KEYS_SHOWN).map(visibleKey).join(', ')}${more}`;
 }

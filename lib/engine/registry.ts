@@ -1,9 +1,21 @@
-import { LockUnavailableError, toError } from '../errors.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LockUnavailableError, LockUsageError, toError } from '../errors.js';
 import { checkKey } from '../keys.js';
 import type { LockInfo } from '../lock.js';
 import type { Operation, Replies } from '../stores/operations.js';
+import { STORE_TIMEOUT } from '../stores/protocol.js';
+import type { StoreFailure } from '../stores/store.js';
 import { modeOf, readLabel } from '../terms.js';
 import type { Runtime } from './runtime.js';
+import { now } from './schedule.js';
+
+const RETRY_DELAY = 50;
+/** How many locks are inspected at once. */
+const PAGE_SIZE = 500;
+/** A store may repeat a key, mostly soon after it first gave it. At least this many are remembered. */
+const REMEMBERED_KEYS = 10_000;
+/** A page may take a store several requests. */
+const PAGE_TIMEOUT = 2 * STORE_TIMEOUT;
 
 /** Reads and changes what the store holds for all processes, as opposed to the locks of this one. */
 export class Registry {
@@ -11,7 +23,8 @@ export class Registry {
 
   /** Who holds a lock and how many wait, or `null` when it is free. */
   async inspect(key: string): Promise<LockInfo | null> {
-    const { holders, waiting } = await this.ask({ type: 'inspect', key: checkKey(key) });
+    checkKey(key);
+    const { holders, waiting } = await this.persist(() => this.ask({ type: 'inspect', key }));
     if (holders.length === 0) return null;
     return {
       key,
@@ -27,19 +40,38 @@ export class Registry {
     };
   }
 
-  /** The held locks whose keys start with `prefix`, in no order, a page at a time. */
+  /**
+   * The held locks whose keys start with `prefix`, in no order, a page at a time. A lock that cannot be read
+   * does not hide the others: its error is thrown after them.
+   */
   async *list(prefix = ''): AsyncIterable<LockInfo> {
+    if (typeof prefix !== 'string') throw new LockUsageError('list takes the text that the keys start with.');
+    let unreadable: Error | undefined;
+    const describe = (key: string): Promise<LockInfo | null> =>
+      this.inspect(key).catch((error: unknown) => {
+        if (error instanceof LockUnavailableError && !causeOf(error).permanent) throw error;
+        unreadable ??= toError(error);
+        return null;
+      });
     for await (const keys of this.scan('lock', prefix)) {
-      for (const info of await Promise.all(keys.map((key) => this.inspect(key)))) if (info) yield info;
+      for (const info of await Promise.all(keys.map(describe))) if (info) yield info;
     }
+    if (unreadable) throw unreadable;
   }
 
   /** Takes a lock from its holders, or from those of `holderIds`, and gives whether any held it. */
   async forceRelease(key: string, holderIds?: readonly string[]): Promise<boolean> {
-    checkKey(key);
-    // By id, so that a replay cannot hit the next holder.
-    const ids = holderIds ?? (await this.inspect(key))?.holders.map(({ id }) => id) ?? [];
-    return (await Promise.all(ids.map((id) => this.ask({ type: 'revoke', key, id })))).includes(true);
+    if (
+      holderIds !== undefined &&
+      !(Array.isArray(holderIds) && holderIds.every((id) => typeof id === 'string'))
+    ) {
+      throw new LockUsageError(
+        'forceRelease takes a key, and optionally an array of the ids of its holders.',
+      );
+    }
+    const wanted = holderIds && new Set(holderIds);
+    const holders = (await this.inspect(key))?.holders.filter(({ id }) => wanted?.has(id) ?? true) ?? [];
+    return (await Promise.all(holders.map(({ id }) => this.revoke(key, id)))).includes(true);
   }
 
   /** Stores a record if `version` is above the stored one. Gives the record as it then is, and the store's time. */
@@ -51,11 +83,53 @@ export class Registry {
     return this.advanceRecord(key, 0, '', 0);
   }
 
+  /** The keys of locks or records that start with `prefix`, in pages. */
   async *scan(kind: 'lock' | 'record', prefix: string): AsyncIterable<readonly string[]> {
+    let pages: AsyncIterator<readonly string[]> | undefined;
+    const open = (): AsyncIterator<readonly string[]> =>
+      (pages = this.runtime.connection().scan(kind, prefix)[Symbol.asyncIterator]());
+    const isNew = repeatFilter();
     try {
-      yield* this.runtime.connection().scan(kind, prefix);
+      // Only the first page is asked for again: starting over later would repeat more than is remembered.
+      let page = await this.persist(() => this.turn(() => open().next()));
+      for (; !page.done; page = await this.turn(() => (pages ?? open()).next())) {
+        const keys = page.value.filter((key) => key.startsWith(prefix) && isNew(key));
+        for (let start = 0; start < keys.length; start += PAGE_SIZE)
+          yield keys.slice(start, start + PAGE_SIZE);
+      }
+    } finally {
+      // Not awaited, since it queues behind a page that never came.
+      pages?.return?.().catch(() => undefined);
+    }
+  }
+
+  private async turn<T>(nextPage: () => Promise<T>): Promise<T> {
+    try {
+      const page = await this.runtime.schedule.race(nextPage(), now() + PAGE_TIMEOUT);
+      if (page === 'late') throw new Error(`it did not answer within ${PAGE_TIMEOUT} ms`);
+      return page;
     } catch (error) {
       throw LockUnavailableError.causedBy(toError(error));
+    }
+  }
+
+  /** By id, so that a replay cannot hit the next holder. */
+  private revoke(key: string, id: string): Promise<boolean> {
+    // After an attempt whose reply was lost, "no such grant" may be that attempt's doing.
+    return this.persist(async (inDoubt) => (await this.ask({ type: 'revoke', key, id })) || inDoubt);
+  }
+
+  /** Tries again for one store timeout, to ride out a reconnect. */
+  private async persist<T>(attempt: (inDoubt: boolean) => Promise<T>): Promise<T> {
+    const until = now() + STORE_TIMEOUT;
+    for (let inDoubt = false; ; await sleep(RETRY_DELAY)) {
+      try {
+        return await attempt(inDoubt);
+      } catch (error) {
+        const { permanent, untouched } = causeOf(error as LockUnavailableError);
+        if (permanent || this.runtime.health.outage || now() + RETRY_DELAY >= until) throw error;
+        inDoubt ||= !untouched;
+      }
     }
   }
 
@@ -66,4 +140,20 @@ export class Registry {
       throw LockUnavailableError.causedBy(toError(error), [operation.key]);
     }
   }
+}
+
+function causeOf(error: LockUnavailableError): StoreFailure {
+  return error.cause as StoreFailure;
+}
+
+/** Tells whether a key has not been seen lately, in bounded memory. */
+function repeatFilter(): (key: string) => boolean {
+  let older = new Set<string>();
+  let newer = new Set<string>();
+  return (key) => {
+    if (newer.has(key) || older.has(key)) return false;
+    if (newer.size === REMEMBERED_KEYS) [older, newer] = [newer, new Set()];
+    newer.add(key);
+    return true;
+  };
 }

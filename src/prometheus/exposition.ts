@@ -48,20 +48,24 @@ const FAMILIES: Family[] = [
     'Calls that ran without their lock while the store was down.',
     ({ locks }) => [...locks].map(([name, { unlockedRuns }]) => ({ labels: { name }, value: unlockedRuns })),
   ),
-  counter('lock_job_runs_total', 'Ticks that this process ran or skipped.', ({ jobs }) =>
-    split(jobs, 'outcome', ({ runs }) => runs),
-  ),
   {
     name: 'lock_job_deadline_timestamp_seconds',
     help: 'The second tick after this process started or last ran the job.',
     type: 'gauge',
     aggregator: 'max',
-    samples: ({ jobs, apps }) =>
-      [...jobs.keys()].flatMap((name) => {
-        const deadlines = [...apps.values()].flatMap((app) => app.deadlines.get(name) ?? []);
-        return deadlines.length > 0 ? { labels: { name }, value: Math.max(...deadlines) / 1000 } : [];
-      }),
+    samples: ({ jobs, apps }) => {
+      const latest = new Map<string, number>();
+      for (const [job, deadline] of [...apps.values()].flatMap((app) => [...app.deadlines()])) {
+        const name = jobs.admit(job);
+        latest.set(name, Math.max(deadline, latest.get(name) ?? 0));
+      }
+      return [...latest].map(([name, deadline]) => ({ labels: { name }, value: deadline / 1000 }));
+    },
   },
+  // After the deadlines, which enter the jobs that have yet to run.
+  counter('lock_job_runs_total', 'Ticks that this process ran or skipped.', ({ jobs }) =>
+    split(jobs, 'outcome', ({ runs }) => runs),
+  ),
   {
     name: 'lock_store_up',
     help: '0 while the lock store is down, else 1.',

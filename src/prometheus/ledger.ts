@@ -76,7 +76,7 @@ export interface Activity {
 export interface AppState {
   readonly activities: Map<string, Activity>;
   /** By when each job should have run again, in milliseconds since the epoch. */
-  readonly deadlines: Map<string, number>;
+  deadlines(): ReadonlyMap<string, number>;
   storeUp: boolean;
 }
 

@@ -4,6 +4,8 @@ import type { LockEngine } from '../../lib/engine/engine.js';
 import { LockUsageError } from '../../lib/errors.js';
 import { checkOptionNames } from '../../lib/option-checks.js';
 import { LOCK_ENGINE } from '../constants.js';
+import { JOB_SCHEDULER } from '../scheduling/constants.js';
+import type { JobScheduler } from '../scheduling/job.scheduler.js';
 import { ledgerOf, type MetricsRegistry } from './exposition.js';
 import { record } from './recorder.js';
 
@@ -27,6 +29,7 @@ export class LockMetricsModule extends definition.ConfigurableModuleClass {
 
   constructor(
     @Inject(LOCK_ENGINE) engine: LockEngine,
+    @Inject(JOB_SCHEDULER) jobs: JobScheduler,
     @Inject(definition.MODULE_OPTIONS_TOKEN) options: LockMetricsOptions,
   ) {
     super();
@@ -37,6 +40,6 @@ export class LockMetricsModule extends definition.ConfigurableModuleClass {
         'registry must be a Registry of prom-client. Leave it out to use the global one.',
       );
     }
-    record(engine.events, ledgerOf(registry));
+    record(engine.events, ledgerOf(registry), jobs);
   }
 }

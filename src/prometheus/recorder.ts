@@ -1,24 +1,40 @@
 import type { LockError } from '../../lib/errors.js';
 import type { EventBus, LockEvent, TickFacts } from '../../lib/events.js';
+import type { JobScheduler } from '../scheduling/job.scheduler.js';
 import type { Activity, AppState, Ledger } from './ledger.js';
 
+type Timetables = Pick<JobScheduler, 'status'>;
+
 /** Counts the events of one app in `ledger`, until the app closes. A second call for the same two does nothing. */
-export function record(events: EventBus, ledger: Ledger): void {
+export function record(events: EventBus, ledger: Ledger, jobs: Timetables): void {
   if (ledger.apps.has(events)) return;
-  const recorder = new Recorder(ledger);
+  const recorder = new Recorder(ledger, jobs);
   ledger.apps.set(events, recorder);
   events.subscribe((event) => recorder.count(event), { onClose: () => ledger.apps.delete(events) });
 }
 
 class Recorder implements AppState {
   readonly activities = new Map<string, Activity>();
-  readonly deadlines = new Map<string, number>();
   storeUp = true;
   /** Calls before this one began unseen, so their ends must not lower the gauges. */
   private firstCall = Infinity;
   private readonly longCalls = new Set<number>();
 
-  constructor(private readonly ledger: Ledger) {}
+  private readonly dueBy = new Map<string, number>();
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly jobs: Timetables,
+  ) {}
+
+  /** A deadline stays until the job has run here, so the latest of all replicas passes once none runs it. */
+  deadlines(): ReadonlyMap<string, number> {
+    for (const { name, nextDue, period } of this.jobs.status()) {
+      if (nextDue === undefined || period === undefined) this.dueBy.delete(name);
+      else if (!this.dueBy.has(name)) this.dueBy.set(name, nextDue + period);
+    }
+    return this.dueBy;
+  }
 
   count(event: LockEvent): void {
     // Read once: events have many shapes, which makes each read slow.
@@ -84,6 +100,7 @@ class Recorder implements AppState {
     const { runs } = this.ledger.jobs.of(event.job);
     if (event.type === 'job-skipped') return void runs[event.reason]++;
     runs[event.type === 'job-ran' ? 'ok' : 'failed']++;
+    this.dueBy.delete(event.job);
   }
 }
 

@@ -1,6 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import fc from 'fast-check';
-import { Locked, MemoryLockStore } from 'nestjs-distributed-lock';
+import { Locked, MemoryLockStore, SingletonCron } from 'nestjs-distributed-lock';
 import { LockMetricsModule } from 'nestjs-distributed-lock/prometheus';
 import { AggregatorRegistry, Counter, Histogram, register, Registry } from 'prom-client';
 import { FaultyStore } from '../../lib/testing/faulty-store.js';
@@ -8,7 +8,7 @@ import { record } from '../../src/prometheus/recorder.js';
 import { ledgerOf } from '../../src/prometheus/exposition.js';
 import { EventBus } from '../../lib/events.js';
 import { BOUNDS } from '../../src/prometheus/ledger.js';
-import { until } from '../support/wait.js';
+import { deferred, until } from '../support/wait.js';
 import { useApps } from './app.js';
 
 @Injectable()
@@ -20,6 +20,7 @@ class Stock {
   async mail(to: string) {}
 }
 
+const NO_JOBS = { status: () => [] };
 const boot = useApps();
 let registry: Registry;
 beforeEach(() => (registry = new Registry()));
@@ -55,7 +56,7 @@ it("fills its histograms as prom-client's own would be", async () => {
   });
   const property = fc.asyncProperty(times, async (heldFors) => {
     const [ours, theirs, events] = [new Registry(), new Registry(), new EventBus()];
-    record(events, ledgerOf(ours));
+    record(events, ledgerOf(ours), NO_JOBS);
     const buckets = BOUNDS.map((bound) => bound / 1000);
     const histogram = new Histogram({
       name: 'lock_hold_seconds',
@@ -138,11 +139,38 @@ it('counts the ticks of jobs', async () => {
   });
 });
 
+it("moves a job's deadline on while it runs, and leaves it to pass once it is stuck", async () => {
+  const gate = deferred();
+  let stuck = false;
+  @Injectable()
+  class Tasks {
+    @SingletonCron('* * * * * *', { name: 'often' })
+    async often() {
+      if (stuck) await gate.promise;
+    }
+
+    @SingletonCron('0 0 1 1 *', { name: 'yearly', timeZone: 'UTC' })
+    async yearly() {}
+  }
+  await boot({}, { imports: [LockMetricsModule.forRoot({ registry })], providers: [Tasks] });
+  expect(await scrape()).toMatchObject({
+    'lock_job_deadline_timestamp_seconds{name="yearly"}': Date.UTC(new Date().getUTCFullYear() + 2) / 1000,
+    'lock_job_runs_total{name="yearly",outcome="failed"}': 0,
+  });
+  const deadline = async () => (await scrape())['lock_job_deadline_timestamp_seconds{name="often"}'];
+  const first = await deadline();
+  await until(async () => (await deadline()) > first);
+  stuck = true;
+  await until(async () => (await deadline()) < Date.now() / 1000);
+  gate.resolve();
+  await until(async () => (await deadline()) > Date.now() / 1000);
+});
+
 it('does not go below zero for calls that began before it was listening', async () => {
   const { locks, engine } = await boot();
   const holder = await locks.acquire('k');
   const waiter = locks.withLock('k', () => undefined);
-  record(engine.events, ledgerOf(registry));
+  record(engine.events, ledgerOf(registry), NO_JOBS);
   await locks.acquire('other');
   await holder.release();
   await waiter;
