@@ -1,4 +1,4 @@
-import { Module } from '@nestjs/common';
+import { type DynamicModule, Module } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import { LockEngine } from '../lib/engine/engine.js';
 import { LockUsageError } from '../lib/errors.js';
@@ -24,7 +24,7 @@ import { JobScheduler } from './scheduling/job.scheduler.js';
     {
       provide: LOCK_ENGINE,
       inject: [{ token: LOCK_OPTIONS, optional: true }],
-      useFactory: createEngine,
+      useFactory: (options?: DistributedLockOptions) => new LockEngine(expectObject(options)),
     },
     { provide: LOCK_INTERCEPTOR, useClass: LockInterceptor },
     { provide: JOB_SCHEDULER, useClass: JobScheduler },
@@ -36,10 +36,15 @@ import { JobScheduler } from './scheduling/job.scheduler.js';
   ],
   exports: [LockService, LOCK_INTERCEPTOR, LOCK_ENGINE, JOB_SCHEDULER],
 })
-export class DistributedLockModule extends ConfigurableModuleClass {}
+export class DistributedLockModule extends ConfigurableModuleClass {
+  static override forRoot(options: DistributedLockOptions & { isGlobal?: boolean }): DynamicModule {
+    // Before version 12, Nest fails on anything else with a message that names no cause.
+    return super.forRoot(expectObject(options));
+  }
+}
 
-function createEngine(options: DistributedLockOptions | undefined): LockEngine {
-  if (typeof options === 'object' && options !== null) return new LockEngine(options);
+function expectObject<T extends object>(options: T | undefined): T {
+  if (typeof options === 'object' && options !== null) return options;
   throw new LockUsageError(
     'DistributedLockModule got no options object. Import it once, in the root module, as ' +
       'DistributedLockModule.forRoot({ redis: url }) or with forRootAsync. It is global, so other modules need no import.',

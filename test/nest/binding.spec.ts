@@ -72,8 +72,8 @@ describe.each(Object.entries(PROVIDERS))('a %s provider', (_, provider) => {
   });
 
   it('uses the lock module that its own module imports', async () => {
-    const feature = () => {
-      @Module({ imports: [memoryLocks({ isGlobal: false })], providers: [provider()] })
+    const feature = (prefix) => {
+      @Module({ imports: [memoryLocks({ isGlobal: false, prefix })], providers: [provider()] })
       class Feature {
         constructor(
           readonly stock: Stock,
@@ -82,7 +82,7 @@ describe.each(Object.entries(PROVIDERS))('a %s provider', (_, provider) => {
       }
       return Feature;
     };
-    const imports = [feature(), feature()];
+    const imports = [feature('first:'), feature('second:')];
     const app = await boot({ imports });
     const [first, second] = imports.map((type) => app.get(type));
     expect(first.locks).not.toBe(second.locks);

@@ -100,7 +100,8 @@ describe.each([
     [{ store, wait: -1 }, /wait is -1/],
     [{ store, shutdownTimeout: true }, /shutdownTimeout is true/],
   ])('for bad options %#, naming the cause and no password', async (options, cause) => {
-    const error = await failureOf(boot({ imports: [moduleWith(options)] }));
+    const start = async () => boot({ imports: [moduleWith(options)] });
+    const error = await failureOf(start());
     expect(error).toMatchObject({ code: 'LOCK_USAGE', message: expect.stringMatching(cause) });
     expect(inspect(error)).not.toContain('hunter2');
   });
