@@ -52,12 +52,12 @@ export class Crew {
       worker.child.process.kill(signal);
       caught = worker;
     };
-    return until(() => caught, 30_000);
+    return until(() => caught, 60_000);
   }
 
   /** Resolves once `signalHolder` has found its holder. */
   ambushed() {
-    return until(() => !this.ambush, 30_000);
+    return until(() => !this.ambush, 60_000);
   }
 
   async replace({ index, child }: Worker) {

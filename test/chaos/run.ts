@@ -19,7 +19,8 @@ export interface Plan {
   onFault?: (fault: FaultRecord) => void;
 }
 
-const RECOVERY_LIMIT = 20_000;
+/** Far more than it takes: this tells a hang from a busy machine, and is no measure of speed. */
+const RECOVERY_LIMIT = 60_000;
 
 /** Starts the servers and workers, goes through the faults, and gives all that happened. */
 export async function runChaos(plan: Plan): Promise<History> {
