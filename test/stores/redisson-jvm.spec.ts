@@ -112,6 +112,16 @@ describe('RedissonLockStore beside Redisson in a JVM', () => {
     expect(results).toEqual(Array(6).fill('true'));
   });
 
+  it("gives whoever listens on Redisson's channel a head start after each release", async () => {
+    const listener = redis().client.duplicate();
+    await listener.subscribe(channelOf(name));
+    const engine = replica();
+    // With maxHold each call gets a grant of its own, whose token is the server's clock in microseconds.
+    const take = () => engine.withLock(name, ({ token }) => token, { maxHold: '1 min' });
+    const tokens = await Promise.all([1, 2, 3, 4, 5].map(take)).finally(() => listener.disconnect());
+    expect(Math.min(...tokens.slice(1).map((token, index) => token - tokens[index]))).toBeGreaterThan(19_000);
+  });
+
   it('keeps its own waiters in order when Java goes first', async () => {
     const slow = new FaultyStore(new RedissonLockStore(redis().url));
     const [holder, first, second] = [replica(), replica({ store: slow as never }), replica()];
