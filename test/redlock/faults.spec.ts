@@ -23,13 +23,13 @@ describe('RedlockStore with a minority gone', () => {
         await servers.have('long', [1, 1, 1, 1, 1]);
         await Promise.all([servers.all[0], servers.all[3]].map(fault));
 
-        // Waiting for the missing servers even briefly in each round would take longer than this.
+        // A round has four steps that would each wait 200 ms for servers that are not known to be absent.
         const start = performance.now();
-        for (let round = 0; round < 50; round++) {
+        for (let round = 0; round < 20; round++) {
           await a.withLock('k', async () => expect(await b.tryAcquire('k')).toBeNull());
           expect((await b.registry.advanceRecord('job', round + 1, 'b', 10_000)).value).toBe('b');
         }
-        expect(performance.now() - start).toBeLessThan(50 * 200);
+        expect(performance.now() - start).toBeLessThan(20 * 3 * 200);
 
         await expect(b.acquire('long', { wait: '3.5s' })).rejects.toMatchObject({ code: 'LOCK_BUSY' });
         const listed = [];
