@@ -7,6 +7,8 @@ import { count, type Quorum } from './quorum.js';
 import { Seat, TRIAL_LEASE } from './seat.js';
 
 const SPREAD_INTERVAL = WAITER_TTL / 3;
+/** Enough to outlast a dead waiter or the grace after a restart. After that, only renewals try again. */
+const SPREAD_RETRIES = 8;
 
 /** One request across all servers, from its first acquire to its release. */
 export class Claim {
@@ -17,6 +19,7 @@ export class Claim {
   private grant: Renew | undefined;
   private expiresAt = 0;
   private epoch = 0;
+  private retries = SPREAD_RETRIES;
   private readonly joining = new Set<Seat>();
   private timer: NodeJS.Timeout | undefined;
 
@@ -94,7 +97,12 @@ export class Claim {
   spread(): void {
     const missing = this.seats.filter(({ token }) => token === 0);
     if (!this.grant || now() >= this.expiresAt || missing.length === 0) return;
-    this.later(SPREAD_INTERVAL, () => this.spread());
+    if (this.retries > 0) {
+      this.later(SPREAD_INTERVAL, () => {
+        this.retries--;
+        this.spread();
+      });
+    }
     for (const seat of missing) {
       if (this.joining.has(seat)) continue;
       this.joining.add(seat);
@@ -102,6 +110,12 @@ export class Claim {
         .catch(() => undefined)
         .then(() => this.joining.delete(seat));
     }
+  }
+
+  /** A server is back. */
+  spreadAfresh(): void {
+    this.retries = SPREAD_RETRIES;
+    this.spread();
   }
 
   private async join(seat: Seat, grant: Renew): Promise<void> {

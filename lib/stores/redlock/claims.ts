@@ -50,6 +50,10 @@ export class Claims {
     return this.claims.get(id)?.claim;
   }
 
+  spreadAfresh(): void {
+    for (const { claim } of this.claims.values()) claim.spreadAfresh();
+  }
+
   close(): void {
     for (const { claim } of this.claims.values()) claim.begin();
     this.claims.clear();

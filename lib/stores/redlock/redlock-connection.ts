@@ -94,6 +94,7 @@ export class RedlockConnection implements StoreConnection {
         revoked: (key) => listener.revoked(key),
         resumed: () => {
           this.lookForTwin(member);
+          this.claims.spreadAfresh();
           listener.resumed();
         },
         reset: () => listener.reset(),

@@ -56,7 +56,12 @@ export class Seat {
       stored = await this.member.ask({ ...operation, id });
     } catch (error) {
       // The engine does not repeat a release that a majority took, and this server would be blocked for a lease.
-      if (operation.type === 'release' && operation.keep === 0 && this.token > 0 && !this.owing) {
+      if (
+        operation.type === 'release' &&
+        operation.keep === 0 &&
+        (this.token > 0 || this.restored) &&
+        !this.owing
+      ) {
         this.owing = true;
         this.member.owe({ ...operation, id });
       }
