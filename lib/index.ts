@@ -17,6 +17,13 @@ export type { LockEvent } from './events.js';
 export { type JobRecord, listJobs } from './jobs/job-records.js';
 export type { LockKey } from './keys.js';
 export type { Lock, LockHolder, LockInfo, LockMode } from './lock.js';
+export {
+  applyToDocument,
+  type DocumentKind,
+  kindOf,
+  type Outcome,
+  type StoredDocument,
+} from './stores/document/document.js';
 export { MemoryLockStore } from './stores/memory/memory-lock-store.js';
 export type { Operation, Replies, Reply } from './stores/operations.js';
 export { RedisLockStore } from './stores/redis/redis-lock-store.js';
@@ -24,8 +31,7 @@ export type { RedisLockStoreOptions } from './stores/redis/redis-lock-store.js';
 export type { RedisClusterOptions, RedisSource } from './stores/redis/source.js';
 export { RedissonLockStore, type RedissonLockStoreOptions } from './stores/redisson/redisson-lock-store.js';
 export { RedlockStore } from './stores/redlock/redlock-store.js';
-export { type LockDocument, LockState } from './stores/rules/lock-state.js';
-export { type Hint, transition } from './stores/rules/transition.js';
+export type { Hint } from './stores/rules/transition.js';
 export {
   type Answer,
   type LockStore,

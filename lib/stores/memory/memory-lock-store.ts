@@ -1,6 +1,7 @@
 import { clearInterval, setInterval } from 'node:timers';
 import { now } from '../../engine/schedule.js';
-import type { Advance, LockOperation, Replies, Reply, StoredRecord } from '../operations.js';
+import { applyToDocument, type StoredDocument } from '../document/document.js';
+import type { Advance, LockOperation, Reply } from '../operations.js';
 import { clientOf } from '../protocol.js';
 import { LockState } from '../rules/lock-state.js';
 import { transition } from '../rules/transition.js';
@@ -49,7 +50,7 @@ export class MemoryLockStore implements LockStore {
 /** Everything under one prefix. */
 class Space {
   readonly locks = new Map<string, LockState>();
-  readonly records = new Map<string, StoredRecord & { expires: number }>();
+  readonly records = new Map<string, StoredDocument>();
   readonly listeners = new Map<string, StoreListener>();
 
   apply(operation: LockOperation): Reply {
@@ -66,18 +67,17 @@ class Space {
   }
 
   /** Records hold ticks, so they follow the wall clock. */
-  advance({ key, version, value, ttl }: Advance): Replies['advance'] {
-    const time = Date.now();
-    const stored = this.records.get(key);
-    const current = stored && stored.expires >= time ? stored : { version: 0, value: '' };
-    if (version <= current.version) return { version: current.version, value: current.value, now: time };
-    this.records.set(key, { version, value, expires: time + ttl });
-    return { version, value, now: time };
+  advance(operation: Advance): Reply {
+    const { key } = operation;
+    const stored = this.records.get(key)?.text;
+    const { replies, document } = applyToDocument('record', stored, [operation], Date.now() * 1000);
+    if (document) this.records.set(key, document);
+    return replies[0] as Reply;
   }
 
   sweep(): void {
     const time = steadyMicros() / 1000;
     for (const [key, state] of this.locks) if (state.expiresAt() + 1 < time) this.locks.delete(key);
-    for (const [key, { expires }] of this.records) if (expires < Date.now()) this.records.delete(key);
+    for (const [key, { expiresAt }] of this.records) if (expiresAt < Date.now()) this.records.delete(key);
   }
 }
