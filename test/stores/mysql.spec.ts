@@ -1,13 +1,69 @@
 import { join } from 'node:path';
+import { createPool } from 'mysql2/promise';
+import { MysqlLockStore } from 'nestjs-distributed-lock/mysql';
+import { mysqlDialect } from '../../lib/stores/mysql/mysql-dialect.js';
+import { connectionOptions } from '../../lib/stores/mysql/mysql-driver.js';
 import { useMysql } from './support/mysql-server.js';
+import { type SqlDatabase, useSqlBench } from './support/sql-bench.js';
+import { describeSqlFaults } from './support/sql-faults.js';
+import { describeSqlSetUp } from './support/sql-set-up.js';
 import { describeStore } from './support/store-suite.js';
 
-const server = useMysql();
+// Defaults that the store must not depend on.
+const server = useMysql(
+  '--autocommit=0',
+  '--character-set-server=latin1',
+  '--default-storage-engine=MyISAM',
+  '--default-time-zone=+09:00',
+  '--sql-mode=ANSI,NO_BACKSLASH_ESCAPES',
+  '--transaction-isolation=SERIALIZABLE',
+);
+
 describeStore('MysqlLockStore', {
   module: join(__dirname, 'mysql.store.ts'),
   settings: () => ({ source: server().url }),
-  restart: () =>
-    server()
-      .kill()
-      .then(() => server().resume()),
+  async restart() {
+    await server().kill();
+    await server().resume();
+  },
+});
+
+const database: SqlDatabase = {
+  Store: MysqlLockStore,
+  server,
+  dialect: () => mysqlDialect(connectionOptions(server().url), undefined),
+  heading: 'MySQL and MariaDB',
+  async createUser(name) {
+    await server().query(`CREATE USER ${name} IDENTIFIED BY 'hunter2'`);
+    return name;
+  },
+  createPool() {
+    const settings = {
+      nestTables: true,
+      namedPlaceholders: true,
+      typeCast: () => 'mangled',
+      charset: 'latin1',
+    };
+    const pool = createPool({ uri: server().url, connectionLimit: 1, ...settings });
+    return { source: pool, borrow: () => pool.getConnection(), end: () => pool.end() };
+  },
+  async deadlocks() {
+    const metric = "SELECT count AS n FROM information_schema.innodb_metrics WHERE name = 'lock_deadlocks'";
+    return Number((await server().query(metric))[0].n);
+  },
+  setReadOnly: (readOnly) => server().query(`SET GLOBAL read_only = ${readOnly}`),
+};
+describeSqlSetUp(database);
+describeSqlFaults(database);
+
+describe('MysqlLockStore', () => {
+  const bench = useSqlBench(database);
+
+  it('takes a callback pool, and a table named with its database', async () => {
+    const { pool } = createPool(server().url.replace('/app', '/mysql'));
+    bench.later(() => new Promise((resolve) => pool.end(resolve)));
+    const lock = await bench.engine(pool, { table: 'app.distributed_locks' }).acquire('k');
+    expect(await bench.engine().tryAcquire('k')).toBeNull();
+    await lock.release();
+  });
 });

@@ -1,4 +1,4 @@
-import pg from 'pg';
+import type pg from 'pg';
 import { STORE_TIMEOUT } from '../protocol.js';
 import { type Dialect, fromHex } from '../sql/dialect.js';
 import { Repeater } from '../sql/repeater.js';
@@ -57,7 +57,7 @@ export class ListeningConnection extends SqlConnection {
       openPostgres(this.config, onLost, (payload) => this.hear(payload));
     const session = (this.session = new Session({ ...this.dialect, open }, () => this.startOver()));
     await session.connect();
-    await session.read([`LISTEN ${pg.escapeIdentifier(channelOf(this.context.client))}`]);
+    await session.read([`LISTEN "${channelOf(this.context.client)}"`]);
   }
 
   private startOver(): void {

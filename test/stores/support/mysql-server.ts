@@ -58,6 +58,7 @@ export class MysqlServer {
   async query(text: string) {
     const connection = await createConnection({ uri: this.url, multipleStatements: true });
     try {
+      await connection.query('SET autocommit = 1');
       return (await connection.query(text))[0] as Record<string, unknown>[];
     } finally {
       await connection.end();

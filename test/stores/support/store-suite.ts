@@ -3,6 +3,7 @@ import { LockEngine } from 'nestjs-distributed-lock/core';
 import { WAITER_TTL } from '../../../lib/stores/protocol.js';
 import { useChildren } from '../../support/child.js';
 import { describeContract } from '../../support/contract.js';
+import { expectCronOnce } from '../../support/cron-once.js';
 import { sleep, until } from '../../support/wait.js';
 import { sellOut, STOCK } from './shop.js';
 
@@ -36,6 +37,8 @@ export function describeStore(
       for (const shop of shops) expect([await shop.exited, shop.output]).toEqual([0, '']);
     }, 120_000);
 
+    it('runs each cron tick once among three apps', () => expectCronOnce(createStore));
+
     it('has one holder at a time and rising tokens through a server restart, and recovers by itself', async () => {
       const options = { prefix: `test-${randomUUID()}:`, lease: '60s', wait: Infinity, shutdownTimeout: 0 };
       const engines: LockEngine[] = [];
@@ -55,7 +58,7 @@ export function describeStore(
           ),
         );
         waiters.catch(() => undefined);
-        await until(async () => !keepsHolds || (await first.registry.inspect('k')).waiting === others.length);
+        await until(async () => (await first.registry.inspect('k')).waiting === others.length);
 
         await restart();
         const isUp = (engine) =>
