@@ -74,7 +74,7 @@ export class Campaign {
       return REST;
     } catch (error) {
       // Throwing is how most code answers an aborted signal, and a loss has an event of its own.
-      if (toldToStop || error === signal.reason) return FIRST_BACK_OFF;
+      if (toldToStop || (signal.aborted && error === signal.reason)) return FIRST_BACK_OFF;
       const backOff = Math.min(FIRST_BACK_OFF * 2 ** this.failures++, LONGEST_BACK_OFF);
       failed(error, backOff);
       return backOff;

@@ -1,3 +1,4 @@
+import type { AsyncResource } from 'node:async_hooks';
 import type { LockEngine } from '../engine/engine.js';
 import { now } from '../engine/schedule.js';
 import type { Tally } from '../engine/tally.js';
@@ -17,6 +18,8 @@ const GRACE = 200;
 export interface JobHost {
   readonly engine: LockEngine;
   readonly clock: StoreClock;
+  /** Ticks start in it, so that a body never inherits the async context of whoever set its timer. */
+  readonly scope: AsyncResource;
   /** What closing waits for. */
   readonly work: Tally;
   warn(message: string): void;

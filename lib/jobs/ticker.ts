@@ -1,4 +1,3 @@
-import { AsyncResource } from 'node:async_hooks';
 import type { Job } from './job.js';
 import { persist } from './persist.js';
 import { latestTick, type Tick, type Timetable } from './timetable.js';
@@ -32,8 +31,6 @@ export interface TickerOptions {
  * wrong, or is set while it runs, claims the same ticks at the same time as the others.
  */
 export class Ticker implements Trigger {
-  /** So that a body never inherits the async context of whoever woke the ticker. */
-  private readonly scope = new AsyncResource('SingletonCron');
   private timer: NodeJS.Timeout | undefined;
   private readonly looks = new Set<Promise<void>>();
   private stopped = false;
@@ -66,7 +63,7 @@ export class Ticker implements Trigger {
 
   /** Attempts the tick that is due, if any. */
   wake(): void {
-    const look = this.scope.runInAsyncScope(() => this.look());
+    const look = this.job.host.scope.runInAsyncScope(() => this.look());
     this.looks.add(look);
     void look.then(() => this.looks.delete(look));
   }
@@ -93,6 +90,7 @@ export class Ticker implements Trigger {
     );
     if (this.stopped) return;
     const time = Math.min(wokeAt + clock.offset, storeTime);
+    const isFirst = this.cursor === undefined;
     const after = this.cursor ?? this.origin();
     this.cursor = Math.min(Math.max(after, time), storeTime);
     this.arm(this.cursor);
@@ -105,7 +103,7 @@ export class Ticker implements Trigger {
     } else if (due) {
       this.owesCatchUp = false;
       const [passed, ...more] = this.ticksBetween(after, due.at);
-      if (passed) void job.forfeit(timetable, [passed, ...more]);
+      if (passed && !isFirst) void job.forfeit(timetable, [passed, ...more]);
       if (!(await job.attempt(timetable, due))) this.owe();
     } else if (this.owesCatchUp && !failure) {
       await this.catchUp(time);

@@ -7,9 +7,10 @@ import type { NestCron, NestCronJob, NestCronTime, NestRegistry } from './nest-s
 /** A new time is noticed when it first fires, which may be this long after its tick. */
 const NOTICE = 2000;
 
-export function timetableOf({ source, ...zone }: NestCronTime, timetables: CronTimetables): Timetable {
-  const date = typeof source === 'object' ? Number(source) : NaN;
-  return Number.isFinite(date) ? onceAt(date) : timetables.get(source, zone);
+function timetableOf(time: NestCronTime, timetables: CronTimetables): Timetable {
+  if (typeof time.source !== 'string') return onceAt(Number(time.source));
+  // From a date that it gives, since each version of `cron` keeps and reads zones and offsets in its own way.
+  return timetables.get(time.source, { timeZone: time.sendAt().zoneName });
 }
 
 /**

@@ -1,9 +1,10 @@
+import { Inject, Optional } from '@nestjs/common';
 import type { LockOptions } from '../../lib/terms.js';
 import { interceptorOf, register } from '../decorators/binding.js';
 import { type DecoratedMethod, wrapMethod } from '../decorators/wrap-method.js';
 import type { KeyResolver } from '../keys/key-resolver.js';
 import type { LockedMethod } from '../locked-method.js';
-import { DECLARATIONS, RUNNERS } from './constants.js';
+import { DECLARATIONS, JOB_SCHEDULER, RUNNERS } from './constants.js';
 
 interface Declared {
   readonly prototype: object;
@@ -41,10 +42,22 @@ type Running = { [RUNNERS]?: Map<string | symbol, Runner> } | undefined;
 /** Records a declaration. It replaces one that a base class made for the same method. */
 export function declare(declaration: Declaration): void {
   const { prototype, property } = declaration;
+  if (declarationsOf(prototype).length === 0) announceInstances(prototype);
   const others = declarationsOf(prototype).filter(
     (each) => each.property !== property || each.prototype === prototype,
   );
   Reflect.defineMetadata(DECLARATIONS, [...others, declaration], prototype);
+}
+
+/** Nest runs no hooks for a lazily loaded provider, so an injection is the only sign of it. */
+function announceInstances(prototype: object): void {
+  Object.defineProperty(prototype, JOB_SCHEDULER, {
+    set(this: object, scheduler: { created?(instance: object): void } | undefined) {
+      scheduler?.created?.(this);
+    },
+  });
+  Inject(JOB_SCHEDULER)(prototype, JOB_SCHEDULER);
+  Optional()(prototype, JOB_SCHEDULER);
 }
 
 export function declarationsOf(target: object): Declaration[] {

@@ -1,4 +1,3 @@
-import { AsyncResource } from 'node:async_hooks';
 import { createHash } from 'node:crypto';
 import { parseDuration } from '../../lib/duration.js';
 import { LockUsageError } from '../../lib/errors.js';
@@ -7,7 +6,7 @@ import { IntervalTrigger } from '../../lib/jobs/interval-trigger.js';
 import { Job, type JobHost } from '../../lib/jobs/job.js';
 import { Ticker, type Trigger } from '../../lib/jobs/ticker.js';
 import { checkOptionNames, parseFlag } from '../../lib/option-checks.js';
-import { CronJobTrigger, timetableOf } from './cron-job.trigger.js';
+import { CronJobTrigger } from './cron-job.trigger.js';
 import { callMethod, type JobDeclaration, type Runner } from './declaration.js';
 import type { Found } from './job.explorer.js';
 import { type NestRegistry, scheduleOf } from './nest-schedule.js';
@@ -36,7 +35,9 @@ export class JobFactory {
     const { declaration, instance, title } = found;
     const { engine } = this.host;
     const options: SingletonCronOptions = declaration.options;
-    const zoneOptions = declaration.expression === undefined ? [] : ['timeZone', 'utcOffset'];
+    // A @Cron has its own zone.
+    const zoneOptions =
+      declaration.expression === undefined && scheduleOf(declaration) ? [] : ['timeZone', 'utcOffset'];
     checkOptionNames('@SingletonCron', options, [...OPTION_NAMES, ...zoneOptions]);
 
     const name = declaration.nameFor(instance);
@@ -80,14 +81,14 @@ export class JobFactory {
     }
     if ('time' in schedule) {
       // Now, since ScheduleModule's own error would not name the method.
-      timetableOf(schedule.time, timetables);
+      if (typeof schedule.time !== 'object') timetables.get(schedule.time, schedule);
       const trigger = new CronJobTrigger(job, schedule, { registries, timetables, catchUp });
       return { trigger, fired: () => trigger.fire(() => callMethod(instance, declaration.property)) };
     }
     if (catchUp)
       throw new LockUsageError('catchUp needs a cron expression: an @Interval has no fixed times.');
     const trigger = new IntervalTrigger(job, parseDuration('@Interval', schedule.period, { min: 1 }));
-    return { trigger, fired: AsyncResource.bind(() => trigger.fire()) };
+    return { trigger, fired: () => this.host.scope.runInAsyncScope(() => trigger.fire()) };
   }
 
   private fingerprintOf(owner: object): string {

@@ -1,16 +1,17 @@
+import { AsyncResource } from 'node:async_hooks';
 import { Inject, Injectable, Logger, type OnModuleInit } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import type { LockEngine } from '../../lib/engine/engine.js';
 import { Tally } from '../../lib/engine/tally.js';
-import { toError } from '../../lib/errors.js';
+import { LockUsageError, toError } from '../../lib/errors.js';
 import { Campaign } from '../../lib/jobs/campaign.js';
 import { jobKey } from '../../lib/jobs/job-records.js';
 import { StoreClock } from '../../lib/jobs/store-clock.js';
 import { normalizeKeys } from '../../lib/keys.js';
 import { LOCK_ENGINE, LOCK_INTERCEPTOR } from '../constants.js';
-import { bind, interceptorOf } from '../decorators/binding.js';
+import { interceptorOf } from '../decorators/binding.js';
 import { type LockInterceptor, naming } from '../lock.interceptor.js';
-import { callMethod, type JobDeclaration, setRunner } from './declaration.js';
+import { callMethod, declarationsOf, type JobDeclaration, setRunner } from './declaration.js';
 import { findDeclared, type Found, Names } from './job.explorer.js';
 import { JobFactory, type ScheduledJob } from './job.factory.js';
 import { isRegistry, type NestRegistry, takeOverSchedules } from './nest-schedule.js';
@@ -35,6 +36,7 @@ export class JobScheduler implements OnModuleInit {
   private readonly campaigns: Campaign[] = [];
   private readonly work = new Tally();
   private readonly clock: StoreClock;
+  private started = false;
   private stopping: Promise<void> | undefined;
 
   constructor(
@@ -48,16 +50,29 @@ export class JobScheduler implements OnModuleInit {
 
   onModuleInit(): void {
     const { engine, clock, work, interceptor } = this;
-    const registries = this.discovery.getProviders().filter(isRegistry);
+    const providers = this.discovery.getProviders();
+    const registries = providers.filter(isRegistry);
+    const interceptors = providers.filter(({ token }) => token === LOCK_INTERCEPTOR);
     const factory = new JobFactory(
-      { engine, clock, work, warn: (message) => this.logger.warn(message) },
+      {
+        engine,
+        clock,
+        work,
+        scope: new AsyncResource('SingletonCron'),
+        warn: (message) => this.logger.warn(message),
+      },
       registries.map(({ instance }) => instance as NestRegistry),
     );
     for (const found of findDeclared(this.discovery)) {
       const { declaration, instance, title } = found;
-      bind(instance, interceptor);
+      const owner = interceptorOf(instance, declaration.locked);
+      if (!interceptors.some((each) => each.instance === owner)) {
+        throw new LockUsageError(
+          `${title} is on an instance that another app has. Give each app its own, with useFactory.`,
+        );
+      }
       // Where our module is imported twice, a method belongs to the one that its direct calls go through.
-      if (interceptorOf(instance, declaration.locked) !== interceptor) continue;
+      if (owner !== interceptor) continue;
       naming(title, () =>
         declaration.kind === 'job' ? this.addJob({ ...found, declaration }, factory) : this.addLeader(found),
       );
@@ -66,6 +81,7 @@ export class JobScheduler implements OnModuleInit {
 
   start(): void {
     if (this.stopping) return;
+    this.started = true;
     for (const { trigger, disabled } of this.jobs.values()) if (!disabled) trigger.start();
     for (const campaign of this.campaigns) {
       this.work.add();
@@ -78,6 +94,17 @@ export class JobScheduler implements OnModuleInit {
     for (const { trigger } of this.jobs.values()) trigger.stop();
     for (const campaign of this.campaigns) campaign.stop();
     return (this.stopping ??= this.engine.drain(this.work));
+  }
+
+  /** Hears of each instance with jobs or leaders that Nest makes. */
+  created(instance: object): void {
+    if (!this.started) return;
+    for (const { property } of declarationsOf(instance)) {
+      this.logger.error(
+        `${instance.constructor.name}.${String(property)} will not be scheduled on an instance that was made after ` +
+          'the boot. Move it to a module that is not loaded lazily.',
+      );
+    }
   }
 
   status(): JobStatus[] {

@@ -19,8 +19,7 @@ const TAKEN = 'nestjs-distributed-lock:schedule';
 /** A `CronTime` of any version of `cron`. */
 export interface NestCronTime {
   source: string | { valueOf(): number };
-  timeZone?: string;
-  utcOffset?: number;
+  sendAt(): { zoneName: string };
 }
 
 /** A `CronJob` of any version of `cron`. */
@@ -38,13 +37,15 @@ export interface NestRegistry {
 
 /** A method's `@Cron`, and how to know it in the `SchedulerRegistry`. */
 export interface NestCron {
-  time: NestCronTime;
+  time: NestCronTime['source'];
+  timeZone: string | undefined;
   isNamed: (name: string) => boolean;
 }
 
 export type NestSchedule = NestCron | { period: unknown };
 
-interface CronOptions extends Omit<NestCronTime, 'source'> {
+interface CronOptions {
+  timeZone?: string;
   cronTime: NestCronTime['source'];
   name?: string;
 }
@@ -100,7 +101,8 @@ function takeOver({ prototype, property, locked }: JobDeclaration): void {
       },
     });
     write(TAKEN, {
-      time: { source: cron.cronTime, timeZone: cron.timeZone, utcOffset: cron.utcOffset },
+      time: cron.cronTime,
+      timeZone: cron.timeZone,
       isNamed: (name) => name === cron.name || name.startsWith(stem),
     } satisfies NestCron);
   } else {

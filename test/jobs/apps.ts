@@ -1,0 +1,64 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Test } from '@nestjs/testing';
+import { DistributedLockModule, listJobs, LockService, MemoryLockStore } from 'nestjs-distributed-lock';
+import { LOCK_ENGINE } from '../../src/constants.js';
+
+export const iso = (time: number) => new Date(time).toISOString().replace('.000Z', 'Z');
+
+/** The apps of each test: they share a store, and are closed after it. */
+export function useApps() {
+  const apps = [];
+  const fleet = {
+    store: new MemoryLockStore(),
+    /** The job events of all apps. */
+    events: [],
+    warnings: [],
+    errors: [],
+    ticks: (type = 'job-ran') =>
+      fleet.events.filter((each) => each.type === type).map(({ tick }) => iso(tick)),
+    jobs: (app) => listJobs(app.get(LOCK_ENGINE).registry),
+
+    async boot(providers, { imports = [], ...options }: { imports?; [option: string]: unknown } = {}) {
+      const { events, warnings, errors } = fleet;
+      const app = await Test.createTestingModule({
+        imports: [...imports, DistributedLockModule.forRoot({ store: fleet.store, ...options })],
+        providers,
+      })
+        .setLogger({
+          log() {},
+          warn: (text) => warnings.push(text),
+          error: (text) => errors.push(String(text)),
+        })
+        .compile();
+      apps.push(app);
+      app.get(LockService).events$.subscribe((event) => event.type.startsWith('job-') && events.push(event));
+      return app.init();
+    },
+  };
+  beforeEach(() =>
+    Object.assign(fleet, { store: new MemoryLockStore(), events: [], warnings: [], errors: [] }),
+  );
+  afterEach(async () => {
+    await Promise.allSettled(apps.splice(0).map((app) => app.close()));
+    jest.useRealTimers();
+  });
+  return fleet;
+}
+
+/** Lets the store answer whatever is under way. It takes turns of the event loop, not time. */
+export async function settle() {
+  for (let turn = 0; turn < 20; turn++) await nextTurn();
+}
+
+/** Turns jest's fake clock, and lets the work of each step finish before the next. */
+export async function pass(time: number, step = time) {
+  await settle();
+  for (let left = time; left > 0; left -= step) {
+    await jest.advanceTimersByTimeAsync(Math.min(step, left));
+    await settle();
+  }
+}
+
+export function fakeClock(start: string) {
+  jest.useFakeTimers({ now: new Date(start) });
+}

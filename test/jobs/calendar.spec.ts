@@ -1,0 +1,171 @@
+import { Cron, ScheduleModule } from '@nestjs/schedule';
+import { SingletonCron } from 'nestjs-distributed-lock';
+import { FaultyStore } from '../../lib/testing/faulty-store.js';
+import { JOB_SCHEDULER } from '../../src/scheduling/constants.js';
+import { until } from '../support/wait.js';
+import { fakeClock, pass, useApps } from './apps.js';
+
+const MINUTE = 60_000;
+const HOUR = 60 * MINUTE;
+const DAY = 24 * HOUR;
+const fleet = useApps();
+
+function own(expression: string, options = {}) {
+  class Tasks {
+    @SingletonCron(expression, options)
+    run() {}
+  }
+  return fleet.boot([Tasks]);
+}
+
+function adopted(expression: string, { catchUp = false, ...options } = {}) {
+  class Tasks {
+    @Cron(expression, options)
+    @SingletonCron({ catchUp })
+    run() {}
+  }
+  return fleet.boot([Tasks], { imports: [ScheduleModule.forRoot()] });
+}
+
+describe.each([
+  ['@SingletonCron(expression)', own],
+  ['@Cron with @SingletonCron()', adopted],
+])('%s', (_, boot) => {
+  const newYork = { timeZone: 'America/New_York' };
+
+  it('runs a daily job once on the day that skips its time', async () => {
+    fakeClock('2026-03-07T00:00Z');
+    await Promise.all([1, 2, 3].map(() => boot('30 2 * * *', newYork)));
+    await pass(3 * DAY, HOUR);
+    expect(fleet.ticks()).toEqual(['2026-03-07T07:30:00Z', '2026-03-08T07:00:00Z', '2026-03-09T06:30:00Z']);
+  });
+
+  it('runs a daily job once on the day that repeats its time', async () => {
+    fakeClock('2026-10-31T00:00Z');
+    await Promise.all([1, 2, 3].map(() => boot('30 1 * * *', newYork)));
+    await pass(3 * DAY, HOUR);
+    expect(fleet.ticks()).toEqual(['2026-10-31T05:30:00Z', '2026-11-01T05:30:00Z', '2026-11-02T06:30:00Z']);
+  });
+
+  it.each([false, true])(
+    'does not run again after a restart in the repeated hour (catchUp %s)',
+    async (catchUp) => {
+      fakeClock('2026-11-01T05:00Z');
+      const first = await boot('30 1 * * *', { ...newYork, catchUp });
+      await pass(70 * MINUTE, 10 * MINUTE);
+      await first.close();
+      await boot('30 1 * * *', { ...newYork, catchUp });
+      await pass(25 * HOUR, HOUR);
+      expect(fleet.ticks()).toEqual(['2026-11-01T05:30:00Z', '2026-11-02T06:30:00Z']);
+    },
+  );
+
+  it.each(['2026-03-08T06:00Z', '2026-11-01T05:00Z'])(
+    'keeps a sub-hourly job going from %s',
+    async (start) => {
+      fakeClock(start);
+      await Promise.all([1, 2].map(() => boot('*/10 * * * *', newYork)));
+      await pass(3 * HOUR, 10 * MINUTE);
+      expect(fleet.ticks().map(Date.parse)).toEqual(
+        Array.from({ length: 18 }, (_, i) => Date.parse(start) + (i + 1) * 10 * MINUTE),
+      );
+    },
+  );
+
+  it('runs a daily job once a day on replicas in different zones, also when the earliest leaves', async () => {
+    fakeClock('2026-06-01T12:00Z');
+    const [tokyo] = await Promise.all(
+      ['Asia/Tokyo', 'UTC', 'America/New_York'].map((timeZone) => boot('0 2 * * *', { timeZone })),
+    );
+    await pass(30 * HOUR, HOUR);
+    await tokyo.close();
+    await pass(42 * HOUR, HOUR);
+    // 02:00 on 2 and 3 June in Tokyo, and on 4 June in UTC.
+    expect(fleet.ticks()).toEqual(['2026-06-01T17:00:00Z', '2026-06-02T17:00:00Z', '2026-06-04T02:00:00Z']);
+  });
+
+  it.each([
+    [true, ['2026-06-04T02:00:00Z', '2026-06-05T02:00:00Z']],
+    [false, ['2026-06-05T02:00:00Z']],
+  ])('after every replica was down, with catchUp %s', async (catchUp, expected) => {
+    const options = { timeZone: 'UTC', catchUp };
+    fakeClock('2026-06-01T12:00Z');
+    const first = await boot('0 2 * * *', options);
+    await pass(HOUR);
+    await first.close();
+    // A first deploy has missed nothing.
+    expect(fleet.events).toEqual([]);
+
+    await pass(3 * DAY);
+    await Promise.all([1, 2, 3].map(() => boot('0 2 * * *', options)));
+    await pass(DAY, HOUR);
+    expect(fleet.ticks()).toEqual(expected);
+  });
+});
+
+it('remembers a yearly job until after its next tick', async () => {
+  const options = { timeZone: 'UTC', catchUp: true };
+  fakeClock('2025-03-01T00:00Z');
+  const first = await own('0 0 1 1 *', options);
+  await pass(600 * DAY, 10 * DAY);
+  expect(await fleet.jobs(first)).toMatchObject([{ nextDue: Date.parse('2027-01-01T00:00Z') }]);
+  await first.close();
+  await pass(90 * DAY);
+  await own('0 0 1 1 *', options);
+  await pass(DAY);
+  expect(fleet.ticks()).toEqual(['2026-01-01T00:00:00Z', '2027-01-01T00:00:00Z']);
+});
+
+it('catches up when the store comes back', async () => {
+  const wire = (fleet.store = new FaultyStore(fleet.store) as never) as FaultyStore;
+  fakeClock('2026-06-01T01:59Z');
+  await own('0 2 * * *', { timeZone: 'UTC', catchUp: true });
+  await pass(1000);
+  wire.fault = () => 'fail';
+  await pass(MINUTE);
+  await until(() => fleet.ticks('job-skipped').length > 0);
+  wire.fault = () => undefined;
+  await pass(3000, 1000);
+  expect(fleet.ticks()).toEqual(['2026-06-01T02:00:00Z']);
+});
+
+it('runs every tick when a test turns the clock by many at once', async () => {
+  fakeClock('2026-06-01T12:00Z');
+  await own('* * * * *');
+  await jest.advanceTimersByTimeAsync(HOUR);
+  await until(() => fleet.events.length === 60);
+  expect(new Set(fleet.ticks()).size).toBe(60);
+});
+
+it('keeps running when a daily schedule far east is changed to every minute', async () => {
+  fakeClock('2026-06-01T16:59Z');
+  const before = await own('0 2 * * *', { utcOffset: 9 * 60 });
+  await pass(MINUTE);
+  await before.close();
+  await own('* * * * *');
+  await pass(MINUTE);
+  expect(fleet.ticks()).toEqual(['2026-06-01T17:00:00Z', '2026-06-01T17:01:00Z']);
+});
+
+it("reports ticks that it cannot run because the store's clock was set back", async () => {
+  fakeClock('2026-06-01T12:00Z');
+  const before = await own('* * * * *');
+  await pass(MINUTE);
+  await before.close();
+  jest.setSystemTime(new Date('2026-06-01T11:00Z'));
+  await own('* * * * *');
+  await pass(MINUTE);
+  expect(fleet.events[1]).toMatchObject({ reason: 'unavailable' });
+  expect(fleet.events[1].error.message).toContain('2026-06-01T12:01:00');
+});
+
+it('tells when each job is due, for monitoring', async () => {
+  fakeClock('2026-06-01T12:00Z');
+  const [on, off] = [await own('*/5 * * * *'), await own('*/5 * * * *', { disabled: ' True ' })];
+  await pass(6 * MINUTE, MINUTE);
+  const [lastDue, nextDue] = ['2026-06-01T12:05Z', '2026-06-01T12:10Z'].map(Date.parse);
+  expect(on.get(JOB_SCHEDULER).status()).toEqual([
+    { name: 'Tasks.run', lastDue, nextDue, period: 5 * MINUTE },
+  ]);
+  expect(off.get(JOB_SCHEDULER).status()).toEqual([{ name: 'Tasks.run' }]);
+});
