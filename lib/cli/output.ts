@@ -1,14 +1,8 @@
-import Table from 'cli-table3';
 import ms from 'ms';
 import { visible, visibleJson } from '../visible-text.js';
 
 /** Rows are printed as they come, so each table is laid out from this many. */
 const TABLE_ROWS = 200;
-
-const BORDERS = 'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right';
-const NO_BORDERS = Object.fromEntries(
-  `${BORDERS} left left-mid mid mid-mid right right-mid middle`.split(' ').map((name) => [name, '']),
-);
 
 export type Row = readonly (string | number)[];
 
@@ -18,16 +12,23 @@ export interface View<T> {
   rows(item: T): Row[];
 }
 
+/** Padded here, since cli-table3 takes half a minute for 100,000 rows. */
 export function tableOf<T>(view: View<T>, items: readonly T[]): string {
-  const style = { head: [], border: [], 'padding-left': 0, 'padding-right': 2 };
-  const table = new Table({ head: [...view.head], chars: NO_BORDERS, style });
-  for (const row of items.flatMap((item) => view.rows(item)))
-    table.push(row.map((cell) => visible(String(cell))));
-  return `${table
-    .toString()
-    .split('\n')
-    .map((line) => line.trimEnd())
-    .join('\n')}\n`;
+  const rows = [view.head, ...items.flatMap((item) => view.rows(item))].map((row) =>
+    row.map((cell) => visible(String(cell))),
+  );
+  const widths = view.head.map((_, column) =>
+    rows.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0),
+  );
+  return rows
+    .map(
+      (row) =>
+        `${row
+          .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+          .join('  ')
+          .trimEnd()}\n`,
+    )
+    .join('');
 }
 
 /** Waits for the reader, so that a slow one does not fill memory. Rejects with EPIPE once it has left. */
