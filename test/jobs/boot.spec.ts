@@ -4,6 +4,7 @@ import { Cron, Interval, ScheduleModule, Timeout } from '@nestjs/schedule';
 import { Test } from '@nestjs/testing';
 import { DistributedLockModule, SingletonCron, WhileLeader } from 'nestjs-distributed-lock';
 import { DistributedLockTestingModule } from 'nestjs-distributed-lock/testing';
+import { deferred } from '../support/wait.js';
 import { fakeClock, pass, useApps } from './apps.js';
 
 const fleet = useApps();
@@ -215,4 +216,26 @@ describe('two different apps on one store, both with TasksService.run', () => {
       expect.stringMatching(/"TasksService\.run".*different code.*own prefix/),
     ]);
   });
+});
+
+it('no tick runs before every provider has finished booting', async () => {
+  const body = jest.fn();
+  const booted = deferred();
+  class Tasks {
+    @SingletonCron('* * * * * *')
+    run() {
+      body();
+    }
+
+    onApplicationBootstrap() {
+      return booted.promise;
+    }
+  }
+  const booting = fleet.boot([Tasks]);
+  await pass(2000, 1000);
+  booted.resolve();
+  await booting;
+  expect(body).not.toHaveBeenCalled();
+  await pass(1000);
+  expect(body).toHaveBeenCalledTimes(1);
 });

@@ -175,14 +175,19 @@ describe('trouble on the way to the store', () => {
   });
 
   it('the tick after a run whose release is late still runs', async () => {
-    const { wire } = await replica(() => undefined);
-    wire.once('release', 'fail');
+    const first = await replica(() => undefined);
+    first.wire.fault = (operation) => (operation.type === 'release' ? 'fail' : undefined);
     await pass(1000);
-    await replica(() => undefined);
-    wire.fault = (operation) => (isClaim(operation) ? 'fail' : undefined);
+    await first.wire.crash();
+    const { app, wire } = await replica(() => undefined);
+    wire.fault = (operation) => {
+      // The lock comes free only after the tick has asked for it.
+      if (operation.type !== 'acquire') return undefined;
+      wire.fault = () => undefined;
+      void app.get(LockService).forceRelease('cron:Tasks.run');
+    };
     await pass(1000);
-    await until(() => fleet.ticks().length === 2);
-    wire.fault = () => undefined;
+    await until(() => fleet.events.length >= 2);
     expect(summary()).toEqual(['1 job-ran', '2 job-ran']);
   });
 
@@ -277,26 +282,4 @@ describe('closing', () => {
     await closed;
     expect(summary()).toEqual(['1 job-ran']);
   });
-});
-
-it('no tick runs before every provider has finished booting', async () => {
-  const body = jest.fn();
-  const booted = deferred();
-  class Tasks {
-    @SingletonCron('* * * * * *')
-    run() {
-      body();
-    }
-
-    onApplicationBootstrap() {
-      return booted.promise;
-    }
-  }
-  const booting = fleet.boot([Tasks]);
-  await pass(2000, 1000);
-  booted.resolve();
-  await booting;
-  expect(body).not.toHaveBeenCalled();
-  await pass(1000);
-  expect(body).toHaveBeenCalledTimes(1);
 });
