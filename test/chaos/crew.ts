@@ -6,21 +6,24 @@ import { type CallRecord, KEYS, LEASE, type Life } from './history.js';
 import type { Resource } from './resource.js';
 
 export const WORKERS = 3;
-const CALLERS_PER_WORKER = 3;
 const SCRIPT_LENGTH = 400;
 
 const weighted = (...choices: [number, fc.Arbitrary<unknown>][]) =>
   fc.oneof(...choices.map(([weight, arbitrary]) => ({ weight, arbitrary })));
 
-const steps = fc.record({
-  keys: weighted(
-    [9, fc.constantFrom(...KEYS.map((key) => [key]))],
-    [1, fc.shuffledSubarray(KEYS, { minLength: 2 })],
-  ),
-  mode: weighted([5, fc.constant('exclusive')], [1, fc.constant('read')]),
-  // The long ones depend on renewal.
-  work: weighted([199, fc.nat(10)], [1, fc.constant(LEASE * 1.3)]),
-});
+const [SLOW_KEY, ...HOT_KEYS] = KEYS;
+const short = (keys: string[]) =>
+  fc.record({
+    keys: weighted(
+      [9, fc.constantFrom(...keys.map((key) => [key]))],
+      [1, fc.shuffledSubarray(keys, { minLength: 2 })],
+    ),
+    mode: weighted([5, fc.constant('exclusive')], [1, fc.constant('read')]),
+    work: fc.nat(20),
+  });
+const needsRenewal = fc.constant({ keys: [SLOW_KEY], mode: 'exclusive', work: LEASE * 1.3 });
+/** The steps of each caller in a worker. Two keep clear of the long holds, so that faults always meet traffic. */
+const CALLERS = [weighted([29, short(KEYS)], [1, needsRenewal]), short(HOT_KEYS), short(HOT_KEYS)];
 
 interface Worker {
   index: number;
@@ -84,11 +87,10 @@ export class Crew {
   }
 
   private start(index: number) {
-    const scripts = fc.sample(fc.array(steps, { minLength: SCRIPT_LENGTH, maxLength: SCRIPT_LENGTH }), {
-      seed: this.seed * 1000 + this.everyone.length,
-      numRuns: CALLERS_PER_WORKER,
-      unbiased: true,
-    });
+    const seed = this.seed * 10_000 + this.everyone.length * CALLERS.length;
+    const scripts = CALLERS.map((steps, caller) =>
+      fc.sample(steps, { seed: seed + caller, numRuns: SCRIPT_LENGTH, unbiased: true }),
+    );
     const child = new Child(join(__dirname, 'worker.ts'), { ...this.settingsOf(index), scripts });
     const worker = (this.workers[index] = { index, child, life: { stalls: [] } });
     this.everyone.push(worker);

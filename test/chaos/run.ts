@@ -98,9 +98,7 @@ async function strike({ names, duration, picks }, stage: Stage, crew: Crew) {
 /** How long it takes until every worker and every key has had a successful call that began after `since`. */
 async function recovery(crew: Crew, since: number) {
   const recovered = () => {
-    const recent = crew.calls
-      .slice(-5000)
-      .filter(({ startedAt, outcome }) => startedAt > since && outcome === 'resolved');
+    const recent = crew.calls.filter(({ startedAt, outcome }) => startedAt > since && outcome === 'resolved');
     return (
       crew.workers.every(({ life }) => recent.some((call) => call.life === life)) &&
       KEYS.every((key) => recent.some(({ keys, mode }) => mode === 'exclusive' && keys.includes(key)))
