@@ -24,11 +24,11 @@ export class Job {
   }
 
   /** Answers each operation with its reply, or all with one error. Only the first call counts. */
-  settle(outcome: readonly Reply[] | Error): void {
+  settle(outcome: readonly (Reply | Error)[] | Error): void {
     const { callbacks } = this;
     this.callbacks = [];
     callbacks.forEach((callback, index) =>
-      callback('message' in outcome ? outcome : (outcome[index] as Reply)),
+      callback('message' in outcome ? outcome : (outcome[index] as Reply | Error)),
     );
   }
 }

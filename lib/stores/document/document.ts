@@ -46,13 +46,13 @@ export function applyToDocument(
 
 /** The ids that hold the lock stored as `text`, or have been offered it. */
 export function holderIds(text: string): string[] {
-  return parse<LockDocument>(text).holders.map(([id]) => id);
+  return parseDocument<LockDocument>(text).holders.map(([id]) => id);
 }
 
 type Result = Omit<Outcome, 'changed'>;
 
 function applyToLock(text: string | undefined, operations: LockOperation[], nowMicros: number): Result {
-  const state = text === undefined ? new LockState() : LockState.fromDocument(parse<LockDocument>(text));
+  const state = text === undefined ? new LockState() : LockState.fromDocument(parseDocument<LockDocument>(text));
   const steps = operations.map((operation) => transition(state, operation, nowMicros));
   return {
     replies: steps.map(({ reply }) => reply),
@@ -69,7 +69,7 @@ interface RecordDocument extends StoredRecord {
 }
 
 function applyToRecord(text: string | undefined, operations: Advance[], now: number): Result {
-  let record = text === undefined ? undefined : parse<RecordDocument>(text);
+  let record = text === undefined ? undefined : parseDocument<RecordDocument>(text);
   if (record && record.expires < now) record = undefined;
   const replies = operations.map(({ version, value, ttl }) => {
     if (version > (record?.version ?? 0)) record = { format: 1, version, value, expires: now + ttl };
@@ -82,7 +82,7 @@ function applyToRecord(text: string | undefined, operations: Advance[], now: num
   };
 }
 
-function parse<T extends { format: 1 }>(text: string): T {
+export function parseDocument<T extends { format: 1 }>(text: string): T {
   try {
     const document = JSON.parse(text) as T;
     if (document.format === 1) return document;
