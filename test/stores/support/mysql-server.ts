@@ -51,7 +51,8 @@ export class MysqlServer {
   }
 
   get url() {
-    return `mysql://admin:secret@127.0.0.1:${this.port}/app`;
+    // Without TLS, MySQL's login needs the server's key.
+    return `mysql://admin:secret@127.0.0.1:${this.port}/app?allowPublicKeyRetrieval=true`;
   }
 
   /** Runs a statement on a connection of its own, and gives the rows. */

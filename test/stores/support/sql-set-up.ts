@@ -48,7 +48,7 @@ export function describeSqlSetUp(database: SqlDatabase) {
 
     it('refuses calls at once for a wrong password or database, and shows no password', async () => {
       await expectRefusal(bench.engine(urlOf('admin', 'hunter3')), /password/);
-      await expectRefusal(bench.engine(`${server().url}x`), /database/);
+      await expectRefusal(bench.engine(server().url.replace(/\d\//, '$&no_')), /database/);
       expect(inspect(new Store(server().url), { depth: 9, showHidden: true })).not.toContain('secret');
     });
 
