@@ -1,4 +1,5 @@
 import js from '@eslint/js';
+import { createNodeResolver, importX } from 'eslint-plugin-import-x';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
@@ -24,13 +25,25 @@ export default tseslint.config(
     },
   },
   {
+    files: ['lib/**/*.ts', 'src/**/*.ts'],
+    plugins: { 'import-x': importX },
+    settings: {
+      'import-x/extensions': ['.ts'],
+      'import-x/resolver-next': [createNodeResolver({ extensionAlias: { '.js': ['.ts', '.js'] } })],
+    },
+    rules: { 'import-x/no-cycle': ['error', { ignoreExternal: true }] },
+  },
+  {
     files: ['lib/**/*.ts'],
     rules: {
       'no-restricted-imports': [
         'error',
         {
           patterns: [
-            { group: ['@nestjs/*', 'rxjs', '**/src/**'], message: 'The engine works without Nest.' },
+            {
+              group: ['@nestjs/*', 'rxjs', 'rxjs/*', '**/src/**'],
+              message: 'The engine works without Nest.',
+            },
           ],
         },
       ],
