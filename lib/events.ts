@@ -64,9 +64,9 @@ interface Subscription {
 
 /** Delivers events, and keeps the failures of listeners away from locks. */
 export class EventBus {
-  /** Whether anyone wants the events of calls that go well. Until then, they are not even built. */
+  /** @internal Whether anyone wants the events of calls that go well. Until then, they are not even built. */
   observed = false;
-  /** Lets a tracer start the body of a call inside a context of its own. It must call `start` once, at once. */
+  /** @internal Lets a tracer start the body of a call inside a context of its own. It must call `start` once, at once. */
   aroundBody: ((call: number, start: () => void) => void) | undefined;
   private subscriptions: readonly Subscription[] = [];
   private closed = false;
@@ -79,10 +79,12 @@ export class EventBus {
     return () => this.replace(this.subscriptions.filter((each) => each !== entry));
   }
 
+  /** @internal */
   emit(event: LockEvent): void {
     for (const { listener } of this.subscriptions) listener(event);
   }
 
+  /** @internal */
   close(): void {
     const { subscriptions } = this;
     this.closed = true;

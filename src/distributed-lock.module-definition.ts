@@ -1,4 +1,4 @@
-import { ConfigurableModuleBuilder } from '@nestjs/common';
+import { ConfigurableModuleBuilder, type ConfigurableModuleCls } from '@nestjs/common';
 import type { EngineOptions } from '../lib/engine-options.js';
 import { parseFlag } from '../lib/option-checks.js';
 import { LOCK_OPTIONS } from './constants.js';
@@ -6,7 +6,13 @@ import { LOCK_OPTIONS } from './constants.js';
 /** Options of `DistributedLockModule`. Give either `redis` or `store`. */
 export type DistributedLockOptions = EngineOptions;
 
-export const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<DistributedLockOptions>({
+// The inferred type would be declared with import attributes, which TypeScript before 5.3 cannot parse.
+export const ConfigurableModuleClass: ConfigurableModuleCls<
+  DistributedLockOptions,
+  'forRoot',
+  'createLockOptions',
+  { isGlobal?: boolean }
+> = new ConfigurableModuleBuilder<DistributedLockOptions>({
   optionsInjectionToken: LOCK_OPTIONS,
 })
   .setClassMethodName('forRoot')
@@ -15,4 +21,4 @@ export const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<Distrib
     ...definition,
     global: parseFlag('isGlobal', isGlobal ?? true),
   }))
-  .build();
+  .build().ConfigurableModuleClass;

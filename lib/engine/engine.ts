@@ -48,7 +48,7 @@ export class LockEngine {
     });
   }
 
-  /** `withLock` with terms that were resolved once, for callers that repeat them. */
+  /** @internal `withLock` with terms that were resolved once, for callers that repeat them. */
   withTerms<T>(key: LockKey, body: Body<T>, terms: Terms, signal?: AbortSignal): Promise<T> {
     return new Promise((resolve, reject) => {
       this.gate.begin(
@@ -86,7 +86,7 @@ export class LockEngine {
     return this.gate.context.run(undefined, fn);
   }
 
-  /** Checks `options`, also against what the store can do, and fills in this engine's defaults. */
+  /** @internal Checks `options`, also against what the store can do, and fills in this engine's defaults. */
   terms(options?: LockOptions, method?: string): Terms {
     const { defaults, store } = this.settings;
     if (options === undefined) return defaults;
