@@ -20,7 +20,7 @@ export class Sharded extends Topology {
     const busPorts = new Map<RedisNode, number>();
     const clusterArgs = async (node: RedisNode) => {
       const bus = await freePort();
-      if (launch.proxied) node.busProxy = await FaultProxy.start(bus);
+      if (launch.proxied) (node.busProxy ??= await FaultProxy.start()).targetPort = bus;
       busPorts.set(node, node.busProxy?.port ?? bus);
       const settings = {
         enabled: 'yes',

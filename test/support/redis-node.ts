@@ -22,10 +22,13 @@ export class RedisNode {
     const node = new RedisNode();
     if (proxied) [node.proxy, node.peerProxy] = await Promise.all([FaultProxy.start(), FaultProxy.start()]);
     const announce = proxied ? ['--replica-announce-port', String(node.peerProxy.port)] : [];
-    node.server = await RedisServer.launch({
-      ...launch,
-      args: [...FAST_SYNC, ...announce, ...(await args(node))],
-    });
+    // `args` may have picked a port that another process has taken since.
+    while (!node.server) {
+      const all = [...FAST_SYNC, ...announce, ...(await args(node))];
+      node.server = await RedisServer.launch({ ...launch, args: all }).catch((error) =>
+        error.message.includes('Address already in use') ? undefined : Promise.reject(error),
+      );
+    }
     if (proxied) node.proxy.targetPort = node.peerProxy.targetPort = node.server.port;
     return node;
   }

@@ -35,7 +35,9 @@ export class RedisServer {
         await server.resume();
         break;
       } catch (error) {
-        if (!error.message.includes('Address already in use')) throw error;
+        if (error.message.includes(`:${server.port}: bind: Address already in use`)) continue;
+        rmSync(server.directory, { recursive: true, force: true });
+        throw error;
       }
     }
     server.client = new Redis(server.url, {

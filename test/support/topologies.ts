@@ -88,6 +88,10 @@ export class Sentinels extends Replicated {
     );
     await until(async () => {
       const views = await Promise.all(this.sentinels.map(({ client }) => client.info('sentinel')));
+      const peers = await Promise.all(
+        this.sentinels.map(({ client }) => client.call('sentinel', 'sentinels', this.name)),
+      );
+      if (String(peers).includes('disconnected')) return false;
       const ports = new Set(views.map((view) => Number(whole.exec(view)?.[1])));
       const primary = this.nodes.find((node) => ports.size === 1 && ports.has(node.peerPort));
       return (await primary?.info())?.role === 'master' && this.replicated(1);

@@ -1,5 +1,6 @@
-import type { Redis, RedisOptions, SentinelAddress } from 'ioredis';
+import type { Redis, RedisOptions } from 'ioredis';
 import { parseCount } from '../../option-checks.js';
+import { quietenSentinels, sentinelSettings } from './sentinel-clients.js';
 
 /** A `Link` does its own reconnecting and timing, and the engine its own retries: ioredis must not act behind them. */
 const OWN_SETTINGS = {
@@ -28,12 +29,7 @@ const OWN_SETTINGS = {
   // A hand-off would put another server behind a connection that we have checked.
   maintNotifications: 'disabled',
   himportFieldsets: undefined,
-  role: 'master',
-  sentinelRetryStrategy: () => null,
 } satisfies RedisOptions;
-
-/** A silent Sentinel is passed over after this long. */
-const SENTINEL_TIMEOUT = 750;
 
 /** Makes clients, not yet connected, for one server or for whichever one Sentinel names. */
 export interface ClientFactory {
@@ -43,11 +39,6 @@ export interface ClientFactory {
   create(watchFailover: boolean): Redis;
 }
 
-/** Where ioredis lists the Sentinels that it has been given or told of, the last one that answered first. */
-interface SentinelClient {
-  connector?: { sentinelIterator?: { sentinels?: Partial<SentinelAddress>[] } };
-}
-
 /** Copies the settings of `template`, which is neither used nor changed. */
 export function clientsLike(template: Redis, overrides?: RedisOptions): ClientFactory {
   const { options, condition } = template;
@@ -55,14 +46,14 @@ export function clientsLike(template: Redis, overrides?: RedisOptions): ClientFa
   return {
     db: parseCount('The Redis database', condition?.select ?? options.db ?? 0, 0, 2 ** 31),
     create(watchFailover) {
-      const known = (latest as SentinelClient | undefined)?.connector?.sentinelIterator?.sentinels;
-      return (latest = template.duplicate({
+      latest = template.duplicate({
         ...OWN_SETTINGS,
+        ...sentinelSettings(options, latest),
         ...overrides,
-        sentinels: known ?? options.sentinels,
-        sentinelCommandTimeout: Math.min(options.sentinelCommandTimeout ?? Infinity, SENTINEL_TIMEOUT),
         failoverDetector: watchFailover,
-      }));
+      });
+      quietenSentinels(latest);
+      return latest;
     },
   };
 }

@@ -65,10 +65,8 @@ export class ClusterConnection implements StoreConnection {
     for (const primary of this.shards.serving) yield* primary.scan(kind, keyPrefix);
   }
 
-  close(): Promise<void> {
-    this.shards.close();
-    this.hints.close();
-    return Promise.resolve();
+  async close(): Promise<void> {
+    await Promise.all([this.shards.close(), this.hints.close()]);
   }
 
   private slotOf({ type, key }: Operation): number {

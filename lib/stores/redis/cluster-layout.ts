@@ -36,7 +36,7 @@ export async function discoverLayout(
   signal?: AbortSignal,
 ): Promise<SlotRange[]> {
   const links = nodes.map((clients) => new Link(clients));
-  const closeAll = (): void => links.forEach((link) => link.close());
+  const closeAll = (): void => links.forEach((link) => void link.close());
   signal?.addEventListener('abort', closeAll);
   try {
     return await firstSuccess(links.map(async (link) => readLayout(await link.open())));

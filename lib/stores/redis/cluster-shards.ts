@@ -46,7 +46,7 @@ export class ClusterShards {
     let entry = this.byAddress.get(address);
     if (!entry) {
       entry = { primary: new Primary(clientsAt(this.cluster, address), this.settings), neededAt: 0 };
-      if (this.closing.signal.aborted) entry.primary.close();
+      if (this.closing.signal.aborted) void entry.primary.close();
       this.byAddress.set(address, entry);
     }
     entry.neededAt = now();
@@ -73,10 +73,10 @@ export class ClusterShards {
       .finally(() => (this.reading = undefined)));
   }
 
-  close(): void {
+  async close(): Promise<void> {
     clearInterval(this.timer);
     this.closing.abort();
-    for (const { primary } of this.byAddress.values()) primary.close();
+    await Promise.all([...this.byAddress.values()].map(({ primary }) => primary.close()));
   }
 
   private tick(): void {
@@ -123,7 +123,7 @@ export class ClusterShards {
     for (const [address, { primary, neededAt }] of this.byAddress) {
       // Not at once, since operations may still be on their way to it.
       if (now() - neededAt < CALM_INTERVAL + STORE_TIMEOUT) continue;
-      primary.close();
+      void primary.close();
       this.byAddress.delete(address);
     }
   }

@@ -61,7 +61,10 @@ export function explain(error: unknown, untouched?: boolean): StoreError {
 /** Whether the server lacks a command, or keeps it from this user. */
 export function isWithheld(error: unknown): boolean {
   const { name, message } = toError(error);
-  return name === 'ReplyError' && /^(NOPERM|ERR (?!.*replica))|unsupported|not supported/i.test(message);
+  return (
+    name === 'ReplyError' &&
+    /NOPERM|unknown|unsupported|disabled|not (supported|allowed|available)/i.test(message)
+  );
 }
 
 /** Whether the server has stopped being the primary, so that a new connection may lead to a better one. */

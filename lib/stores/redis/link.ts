@@ -73,19 +73,23 @@ export class Link {
     client.disconnect();
     if (wasReady) this.expectClient();
     else this.fail(failure);
-    if (this.closed) return;
-    const delay = Math.min(this.setbacks++ * RETRY_STEP, SLOWEST_RETRY);
-    this.retry = setTimeout(
-      () => this.connect(),
-      failure.permanent && !wasReady ? RETRY_AFTER_REFUSAL : delay,
-    );
+    this.reconnect(failure.permanent && !wasReady);
   }
 
-  close(): void {
+  /** Resolves when the socket is gone. */
+  async close(): Promise<void> {
+    const socket = this.client?.stream;
     this.closed = true;
     clearTimeout(this.retry);
     this.drop();
     this.fail(new StoreError('the connection is closed', { untouched: true }));
+    if (socket && !socket.closed) await new Promise((resolve) => socket.once('close', resolve));
+  }
+
+  private reconnect(refused: boolean): void {
+    if (this.closed) return;
+    const delay = refused ? RETRY_AFTER_REFUSAL : Math.min(this.setbacks++ * RETRY_STEP, SLOWEST_RETRY);
+    this.retry = setTimeout(() => this.connect(), delay);
   }
 
   private expectClient(): void {
@@ -100,7 +104,14 @@ export class Link {
 
   private connect(): void {
     if (!this.settle) this.expectClient();
-    const client = (this.client = this.clients.create(this.hooks.watchFailover ?? false));
+    let client: Redis;
+    try {
+      client = this.client = this.clients.create(this.hooks.watchFailover ?? false);
+    } catch (error) {
+      // It runs functions from the user's options, such as natMap.
+      this.fail(explain(error, true));
+      return this.reconnect(true);
+    }
     client.on('error', (error: Error) => this.drop(client, error));
     client.once('end', () => this.drop(client, new Error('Redis closed the connection')));
     this.watch(client);

@@ -38,7 +38,7 @@ export class Primary {
   ) {
     this.link = new Link(clients, {
       prepare: (client) => this.prepare(client),
-      heartbeat: (client) => (this.facts ? this.refresh(client) : client.ping()),
+      heartbeat: (client) => this.heartbeat(client),
       watchFailover: true,
     });
     // Before it may grant with fewer replicas, Sentinel or DNS is asked whether it is still the primary.
@@ -93,10 +93,8 @@ export class Primary {
     this.settings.reset();
   }
 
-  close(): void {
-    this.link.close();
-    this.census.close();
-    this.confirmer.close();
+  async close(): Promise<void> {
+    await Promise.all([this.link.close(), this.census.close(), this.confirmer.close()]);
   }
 
   private send(client: Redis, job: Job, inFull: boolean): void {
@@ -139,13 +137,21 @@ export class Primary {
     if (unfitness) throw unfitness;
     // Loading the script first keeps batches in order, which a retry after NOSCRIPT does not.
     await script.run(client, []);
+    if (script.clustered) await expectClusterUp(client, script);
     const history = facts?.history;
     const same = history !== undefined && history === this.facts?.history;
     await this.census.begin(client, facts?.replicas, history !== undefined && !same);
     this.learn(facts);
     if (this.known) this.confirmer.reconnect();
-    if (this.known && !same) this.takeOver();
+    // The grace counts from when holders can reach it, also if it took over before the first connection was made.
+    if (this.known ? !same : this.graceEnd > 0) this.takeOver();
     this.known = true;
+  }
+
+  private heartbeat(client: Redis): Promise<unknown> {
+    const { script } = this.settings;
+    if (script.clustered) expectClusterUp(client, script).catch((error) => this.link.drop(client, error));
+    return this.facts ? this.refresh(client) : client.ping();
   }
 
   private async refresh(client: Redis): Promise<void> {
@@ -162,6 +168,16 @@ export class Primary {
     this.facts = facts;
     this.evictionRisk = this.settings.allowEviction ? undefined : facts?.evictionRisk;
   }
+}
+
+/**
+ * A node refuses all keys for some seconds after it starts, which must not use up the grace. It also does when it is
+ * cut off from the others, which is an idle holder's only sign that a replica is taking over.
+ */
+async function expectClusterUp(client: Redis, script: Script): Promise<void> {
+  await script.run(client, [{ type: 'inspect', key: 'ping' }]).catch((error: Error) => {
+    if (error.message.startsWith('CLUSTERDOWN The cluster is down')) throw error;
+  });
 }
 
 /** Fails the operations that could give somebody a new right, and gives the rest. */

@@ -10,7 +10,7 @@ import { Link } from './link.js';
  */
 const LINGER = 3000;
 const MORE_THAN_ANY = 1000;
-const FIRST_ROLL_CALL = 50;
+const FIRST_ROLL_CALL = 100;
 const ROLL_CALL = 400;
 
 /** Knows how many replicas must have a write before it counts. */
@@ -67,7 +67,7 @@ export class ReplicaCensus {
     return true;
   }
 
-  close(): void {
-    this.rollCalls.close();
+  close(): Promise<void> {
+    return this.rollCalls.close();
   }
 }

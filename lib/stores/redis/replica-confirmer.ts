@@ -66,8 +66,8 @@ export class ReplicaConfirmer {
     this.link.drop();
   }
 
-  close(): void {
-    this.link.close();
+  close(): Promise<void> {
+    return this.link.close();
   }
 
   private async work(): Promise<void> {

@@ -32,9 +32,7 @@ export class ServerConnection implements StoreConnection {
     return this.primary.scan(kind, keyPrefix);
   }
 
-  close(): Promise<void> {
-    this.primary.close();
-    this.hints.close();
-    return Promise.resolve();
+  async close(): Promise<void> {
+    await Promise.all([this.primary.close(), this.hints.close()]);
   }
 }

@@ -10,6 +10,9 @@ import { LockUsageError } from '../../errors.js';
 import { parseCount } from '../../option-checks.js';
 import { type ClientFactory, clientsLike } from './client-factory.js';
 
+/** Where ioredis looks for a Cluster node that is given by its port alone. */
+const LOOPBACK = '127.0.0.1';
+
 /** A Redis Cluster: some of its nodes, and the ioredis options for all of them. */
 export interface RedisClusterOptions extends RedisOptions {
   /** URLs, `host:port` or `{ host, port }`. One text may list several, with commas between. */
@@ -42,7 +45,10 @@ export function resolveSource(source: RedisSource): Target {
     const { redisOptions, natMap, keyPrefix, useSRVRecords } = options;
     if (useSRVRecords)
       throw new LockUsageError('Locks cannot find a Cluster by SRV records. Name some of its nodes.');
-    return clusterTarget({ ...redisOptions, natMap, keyPrefix, cluster: startupNodes });
+    const cluster = startupNodes.map((node) =>
+      typeof node === 'object' ? { host: LOOPBACK, ...node } : node,
+    );
+    return clusterTarget({ ...redisOptions, natMap, keyPrefix, cluster });
   }
   if (shape.duplicate && !shape.status) {
     throw new LockUsageError('redis is a client of another library than ioredis. Give its URL instead.');
@@ -60,7 +66,7 @@ function clusterTarget({ cluster, ...shared }: RedisClusterOptions): Target {
   const templates = (Array.isArray(nodes) ? (nodes as ClusterNode[]) : []).map((node) =>
     typeof node === 'string'
       ? templateFor(node, shared)
-      : templateFor({ ...shared, host: '127.0.0.1', ...(typeof node === 'number' ? { port: node } : node) }),
+      : templateFor({ ...shared, ...(typeof node === 'number' ? { host: LOOPBACK, port: node } : node) }),
   );
   const [first] = templates;
   if (!first) throw new LockUsageError('redis.cluster names no node. Give the address of at least one.');

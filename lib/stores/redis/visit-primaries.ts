@@ -23,7 +23,7 @@ export async function visitPrimaries<T>(
       } catch (error) {
         throw explain(error);
       } finally {
-        link.close();
+        await link.close();
       }
     }),
   );

@@ -1,0 +1,150 @@
+import { RedisNode } from '../support/redis-node.js';
+import { Replicated } from '../support/topologies.js';
+import { sleep, until } from '../support/wait.js';
+import { expectWaitWithoutInfo } from './version-checks.js';
+import { callsOf, failureOf, recovered, scenario } from './scene.js';
+
+const WITHOUT = (command) => ['--user', 'default', 'on', 'nopass', '~*', '&*', '+@all', `-${command}`];
+
+async function replicated(scene, shape = {}) {
+  const topology = await scene.own(Replicated.start({ replicas: 1, proxied: true, ...shape }));
+  const [primary, replica] = topology.nodes;
+  return { topology, redis: topology.redis, primary, replica };
+}
+
+scenario('a grant, a renewal and a record count only once the replica has them', async (scene) => {
+  const { redis, primary, replica } = await replicated(scene);
+  const engine = await scene.connected(redis, { lease: 3000 });
+  primary.peerProxy.delay(100);
+  await engine.registry.advanceRecord('r', 1, 'v', 60_000);
+  expect(await replica.client.dbsize()).toBe(1);
+  await engine.acquire('k');
+  const expiry = await replica.client.pexpiretime('lock:{k}');
+  expect(expiry).toBeGreaterThan(0);
+  await new Promise((resolve) => engine.events.subscribe(({ type }) => type === 'renewed' && resolve(type)));
+  expect(await replica.client.pexpiretime('lock:{k}')).toBeGreaterThan(expiry + 500);
+});
+
+scenario(
+  'a grant that one of two replicas lacks is retried until the wait ends, then undone',
+  async (scene) => {
+    const { redis, primary, replica } = await replicated(scene, { replicas: 2 });
+    const engine = await scene.connected(redis);
+    replica.server.signal('SIGSTOP');
+    const body = jest.fn();
+    const error = await failureOf(engine.withLock('k', body, { wait: 2000 }));
+    expect(error).toMatchObject({
+      code: 'LOCK_UNAVAILABLE',
+      message: expect.stringContaining('1 of 2 replicas'),
+    });
+    expect(error.after).toBeLessThan(2000 + 2000);
+    expect(body).not.toHaveBeenCalled();
+    expect(await callsOf(primary, 'wait')).toBeGreaterThan(1);
+    await until(async () => (await engine.registry.inspect('k')) === null, 2000);
+
+    const content = await scene.connected(redis, { replicas: '1' });
+    await expect(content.withLock('k', async () => 'in', { wait: 0 })).resolves.toBe('in');
+    replica.server.signal('SIGCONT');
+    await recovered(engine);
+    await expect(engine.withLock('k', async () => 'in')).resolves.toBe('in');
+  },
+);
+
+scenario('a call goes on when the replica catches up, and ping tells of the shortfall', async (scene) => {
+  const { topology, redis, primary } = await replicated(scene);
+  const engine = await scene.connected(redis);
+  topology.isolate(primary);
+  const call = engine.withLock('k', async () => 'in');
+  await until(() =>
+    engine.ping().then(
+      () => false,
+      ({ message }) => message.includes('0 of 1 replicas'),
+    ),
+  );
+  topology.heal();
+  await expect(call).resolves.toBe('in');
+});
+
+scenario('a holder whose renewals reach no replica loses its hold', async (scene) => {
+  const { topology, redis, primary } = await replicated(scene);
+  const lock = await (await scene.connected(redis, { lease: 1500 })).acquire('k');
+  topology.isolate(primary);
+  await until(() => lock.signal.aborted);
+  expect(lock.signal.reason).toMatchObject({ code: 'LOCK_LOST' });
+});
+
+scenario('a release is answered while a WAIT is blocked', async (scene) => {
+  const { topology, redis, primary } = await replicated(scene);
+  const engine = await scene.connected(redis);
+  const lock = await engine.acquire('held');
+  topology.isolate(primary);
+  const waits = await callsOf(primary, 'wait');
+  engine.acquire('stalled').catch(() => undefined);
+  await until(async () => (await primary.info()).blocked_clients === '1');
+  await lock.release();
+  expect(await primary.client.exists('lock:{held}')).toBe(0);
+  expect([(await primary.info()).blocked_clients, await callsOf(primary, 'wait')]).toEqual(['1', waits + 1]);
+});
+
+scenario('a batch takes one WAIT, and releases and refusals take none', async (scene) => {
+  const { redis, primary } = await replicated(scene);
+  const engine = await scene.connected(redis);
+  const locks = await Promise.all(Array.from({ length: 20 }, (_, index) => engine.acquire(`k${index}`)));
+  expect(await engine.tryAcquire('k0')).toBeNull();
+  await Promise.all(locks.map((lock) => lock.release()));
+  expect(await callsOf(primary, 'wait')).toBe(1);
+});
+
+scenario('without replicas no WAIT is sent, until one arrives', async (scene) => {
+  const { redis, primary } = await replicated(scene, { replicas: 0 });
+  const engine = await scene.connected(redis);
+  await engine.withLock('k', async () => undefined);
+  expect(await callsOf(primary, 'wait')).toBe(0);
+  await scene.own(RedisNode.start({}, () => ['--replicaof', '127.0.0.1', String(primary.peerPort)]));
+  await until(() => engine.withLock('k', () => sleep(50)).then(() => callsOf(primary, 'wait')));
+});
+
+scenario('a replica that has left is waited for a little longer, and then done without', async (scene) => {
+  const { redis, primary, replica } = await replicated(scene);
+  const engine = await scene.connected(redis);
+  const lock = await engine.acquire('held');
+  await replica.server.kill();
+  await until(async () => (await primary.info()).connected_slaves === '0');
+  await expect(engine.acquire('k', { wait: 0 })).rejects.toThrow('0 of 1 replicas');
+  await recovered(engine);
+  await expect(engine.withLock('k', async () => 'in')).resolves.toBe('in');
+  await lock.release();
+});
+
+scenario('the replicas option holds however many are connected', async (scene) => {
+  const { topology, redis, primary } = await replicated(scene);
+  const [strict, lax] = await Promise.all([2, 0].map((replicas) => scene.connected(redis, { replicas })));
+  await expect(strict.acquire('a', { wait: 0 })).rejects.toThrow('of 2 replicas');
+  topology.isolate(primary);
+  await expect(lax.withLock('b', async () => 'in')).resolves.toBe('in');
+});
+
+scenario('replicas are found and waited for without INFO', (scene) => expectWaitWithoutInfo(scene));
+
+scenario('without WAIT locks work, unless the replicas option asks for it', async (scene) => {
+  const { redis } = await replicated(scene, { args: WITHOUT('wait') });
+  await expect(scene.engine(redis).withLock('k', async () => 'in')).resolves.toBe('in');
+  await expect(scene.engine(redis, { replicas: 1 }).acquire('k')).rejects.toThrow(
+    'replicas option needs WAIT',
+  );
+});
+
+scenario('SCRIPT FLUSH between a grant and its confirmation does not skip the WAIT', async (scene) => {
+  const { redis, primary, replica } = await replicated(scene);
+  const engine = await scene.connected(redis);
+  await engine.withLock('warm', async () => undefined);
+  const confirmations = [...primary.proxy.connections].find(({ sent }) => sent.includes('\r\nwait\r\n'));
+  confirmations.silence();
+  const call = engine.acquire('k');
+  await until(() => confirmations.sent.includes('lock:{k}'));
+  await primary.client.script('FLUSH');
+  confirmations.heal();
+  await call;
+  expect(/\r\neval\r\n.*\r\nwait\r\n/s.test(confirmations.sent)).toBe(true);
+  expect(await replica.client.exists('lock:{k}')).toBe(1);
+});
