@@ -5,6 +5,8 @@ import { openMysql } from './mysql-driver.js';
 
 /** A refused login, and a missing database, right or column. */
 const WRONG_SETTING = new Set([1044, 1045, 1046, 1049, 1054, 1130, 1142, 1143, 1698, 3159]);
+/** mysql2 itself refuses a way of logging in that its options do not allow. */
+const REFUSED_BY_CLIENT = new Set(['AUTH_SWITCH_PLUGIN_ERROR', 'PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED']);
 const NO_SUCH_TABLE = 1146;
 
 export function mysqlDialect(options: mysql.ConnectionOptions, tableName: string | undefined): Dialect {
@@ -36,8 +38,9 @@ export function mysqlDialect(options: mysql.ConnectionOptions, tableName: string
     hex: (column) => `LOWER(HEX(${column}))`,
     open: (onLost) => openMysql(options, onLost),
     causeOf(error) {
-      const { errno = 0 } = error as mysql.QueryError;
-      return errno === NO_SUCH_TABLE ? 'no-table' : WRONG_SETTING.has(errno) ? 'setting' : undefined;
+      const { errno = 0, code } = error as mysql.QueryError;
+      if (errno === NO_SUCH_TABLE) return 'no-table';
+      return WRONG_SETTING.has(errno) || REFUSED_BY_CLIENT.has(code) ? 'setting' : undefined;
     },
   };
 }
