@@ -43,6 +43,7 @@ export class Crew {
     private readonly resource: Resource,
     private readonly seed: number,
   ) {
+    process.once('exit', this.signalAll);
     for (let index = 0; index < WORKERS; index++) this.start(index);
   }
 
@@ -83,8 +84,12 @@ export class Crew {
   }
 
   async kill() {
+    process.off('exit', this.signalAll);
     await Promise.all(this.workers.map(({ child }) => child.kill()));
   }
+
+  /** For a run that is interrupted: a paused worker would not notice. */
+  private readonly signalAll = () => this.workers.forEach(({ child }) => child.process.kill('SIGKILL'));
 
   private start(index: number) {
     const seed = this.seed * 10_000 + this.everyone.length * CALLERS.length;
