@@ -34,10 +34,7 @@ export async function runChaos(plan: Plan): Promise<History> {
   const faults: FaultRecord[] = [];
   try {
     await recovery(crew, clock());
-    // Faults begin once a hold has needed renewing.
-    await until(() => crew.calls.some((call) => call.leftAt - call.enteredAt > LEASE), RECOVERY_LIMIT).catch(
-      () => undefined,
-    );
+    await until(() => hasContestedRenewal(crew), RECOVERY_LIMIT).catch(() => undefined);
     for (const draw of drawFaults(plan, stage)) {
       const fault = await strike(draw, stage, crew);
       faults.push(fault);
@@ -56,6 +53,21 @@ export async function runChaos(plan: Plan): Promise<History> {
     await crew.kill();
     await stage.stop();
   }
+}
+
+/** Whether a hold has gone on well past its first lease, with another process waiting for it by then. */
+function hasContestedRenewal({ calls }: Crew) {
+  return calls
+    .filter(({ enteredAt, validUntil, endedAt }) => endedAt && validUntil - enteredAt > LEASE * 1.2)
+    .some((hold) =>
+      calls.some(
+        ({ life, keys, startedAt, enteredAt }) =>
+          life !== hold.life &&
+          keys[0] === hold.keys[0] &&
+          startedAt < hold.enteredAt + LEASE &&
+          enteredAt > hold.enteredAt,
+      ),
+    );
 }
 
 /** Goes through every kind in a random order before any comes again. A third come with a worker's fault. */

@@ -16,7 +16,7 @@ describe('the checker fails a chaos run', () => {
         topology: 'single',
         without: 'renewal',
         only: ['pause-holder'],
-        faults: 3,
+        faults: 1,
       });
       expect(rules).toContain('exclusion');
     },

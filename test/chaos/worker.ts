@@ -12,8 +12,10 @@ function createStore() {
   if (redlock) return new RedlockStore(redlock);
   const store = new RedisLockStore(redis, without === 'wait' ? { replicas: 0 } : undefined);
   if (without !== 'renewal') return store;
-  return rewriting(store, (operation) =>
-    operation.type === 'renew' ? { ...operation, lease: 0 } : operation,
+  return rewriting(
+    store,
+    (operation) => (operation.type === 'renew' ? { ...operation, lease: 0 } : operation),
+    (operation, outcome) => (operation.type === 'renew' ? operation.token : outcome),
   );
 }
 

@@ -1,12 +1,19 @@
-import type { LockStore, Operation } from 'nestjs-distributed-lock/core';
+import type { LockStore, Operation, Reply } from 'nestjs-distributed-lock/core';
 
-/** A store that is broken on purpose: it applies `rewrite(operation)` in place of each operation. */
-export function rewriting(store: LockStore, rewrite: (operation: Operation) => Operation): LockStore {
+/** A store that is broken on purpose: it changes each operation on its way in, and its outcome on the way out. */
+export function rewriting(
+  store: LockStore,
+  rewrite: (operation: Operation) => Operation,
+  rewriteOutcome = (_operation: Operation, outcome: Reply | Error) => outcome,
+): LockStore {
   return {
     connect(context) {
       const connection = store.connect(context);
       return {
-        execute: (operations, answer) => connection.execute(operations.map(rewrite), answer),
+        execute: (operations, answer) =>
+          connection.execute(operations.map(rewrite), (index, outcome) =>
+            answer(index, rewriteOutcome(operations[index], outcome)),
+          ),
         ping: () => connection.ping(),
         scan: (kind, keyPrefix) => connection.scan(kind, keyPrefix),
         close: () => connection.close(),
