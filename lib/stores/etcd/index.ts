@@ -1,0 +1,2 @@
+export { EtcdLockStore } from './etcd-lock-store.js';
+export type { EtcdLockStoreOptions } from './settings.js';

@@ -1,0 +1,2 @@
+export type { ZookeeperClient, ZookeeperLockStoreOptions } from './settings.js';
+export { ZookeeperLockStore } from './zookeeper-lock-store.js';
