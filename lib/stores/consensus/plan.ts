@@ -50,6 +50,10 @@ export async function plan(
       if ((step.reply as { retryIn?: number }).retryIn !== 0) return step.reply;
     }
   });
+  // A waiter counts a lease from when it sees it, which should be now and not at its next poll.
+  const [next] = queue.keys();
+  if (next && operations.some((each) => each.type === 'renew' && each.lease > 0))
+    hints.push({ type: 'wake', id: next });
   return { outcomes, hints, text: await lock.save() };
 }
 

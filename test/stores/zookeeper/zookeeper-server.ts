@@ -82,6 +82,8 @@ export class ZookeeperServer {
     const args = [...quickStart, '-cp', classPath, main, join(this.folder, 'zoo.cfg')];
     this.process = await startProcess(java, args, /./);
     await until(() => this.mode(), 60_000).catch(() => Promise.reject(new Error(this.process.output())));
+    // A new JVM is slow to serve its first session.
+    await this.call('exists', '/');
   }
 
   kill() {
