@@ -29,9 +29,49 @@ const ofTopology = (topology: Replicated | Sharded): Target => ({
   stop: () => topology.stop(),
 });
 
+/** Another store, with a Redis beside it for the bodies' data. */
+async function beside(entry: string, name: string, source?: string, server?): Promise<Target> {
+  const target = await independent(1);
+  const store = { entry: `nestjs-distributed-lock${entry}`, name, source: source ?? target.address.urls[0] };
+  return {
+    ...target,
+    address: { ...target.address, store },
+    stop: () => Promise.all([target.stop(), server?.stop()]),
+  };
+}
+
+/** Loaded on demand, since loading one installs its server. */
+const otherStores: Record<string, () => Promise<Target>> = {
+  Redisson: () => beside('', 'RedissonLockStore'),
+  async PostgreSQL() {
+    const server = await (
+      await import('../test/stores/support/postgres-server.js')
+    ).PostgresServer.start('fsync=on');
+    return beside('/postgres', 'PostgresLockStore', server.url, server);
+  },
+  async MariaDB() {
+    const { MysqlServer } = await import('../test/stores/support/mysql-server.js');
+    const server = await MysqlServer.start();
+    return beside('/mysql', 'MysqlLockStore', server.url, server);
+  },
+  async etcd() {
+    const [server] = await (await import('../test/stores/etcd/etcd-server.js')).EtcdServer.plan();
+    await server.resume();
+    return beside('/etcd', 'EtcdLockStore', server.url, server);
+  },
+  async ZooKeeper() {
+    const [server] = await (
+      await import('../test/stores/zookeeper/zookeeper-server.js')
+    ).ZookeeperServer.plan(1, { forceSync: 'yes' });
+    await server.resume();
+    return beside('/zookeeper', 'ZookeeperLockStore', server.address, server);
+  },
+};
+
 export const targets: Record<string, () => Promise<Target>> = {
-  single: () => independent(1),
-  redlock: () => independent(3),
+  ...otherStores,
+  Redis: () => independent(1),
+  RedLock: () => independent(3),
   cluster: async () => ofTopology(await Sharded.start()),
   replicated: async () => ofTopology(await Replicated.start({ replicas: 1 })),
   async delayed() {

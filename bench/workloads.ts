@@ -25,7 +25,7 @@ const workload = (group, title, { processes, ...settings }, rest: Partial<Worklo
   title,
   processes,
   settings: { reads: 0, mode: 'exclusive', ...settings },
-  target: 'single',
+  target: 'Redis',
   peers: LEADERS,
   ...rest,
 });
@@ -72,7 +72,11 @@ export const workloads: Workload[] = [
   ...shapes('topologies', '1 ms round trip: ', { target: 'delayed' }),
   ...shapes('topologies', 'Cluster: ', { target: 'cluster' }),
   ...shapes('topologies', 'with a replica: ', { target: 'replicated' }),
-  ...shapes('topologies', 'RedLock: ', { target: 'redlock', peers: QUORUM_PEERS }),
+  ...shapes('topologies', 'RedLock: ', { target: 'RedLock', peers: QUORUM_PEERS }),
+
+  ...['Redis', 'RedLock', 'Redisson', 'PostgreSQL', 'MariaDB', 'etcd', 'ZooKeeper'].flatMap((target) =>
+    shapes('stores', '', { target, peers: [] }),
+  ),
 ];
 
 /**

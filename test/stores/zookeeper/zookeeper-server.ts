@@ -25,7 +25,7 @@ export class ZookeeperServer {
   private constructor(readonly port: number) {}
 
   /** Members of one ensemble, which `resume` starts. */
-  static async plan(count = 1) {
+  static async plan(count = 1, { forceSync = 'no' } = {}) {
     const members: ZookeeperServer[] = [];
     const peers: string[] = [];
     while (members.length < count) {
@@ -37,7 +37,7 @@ export class ZookeeperServer {
         ...[`dataDir=${folder}`, `clientPort=${port}`, 'clientPortAddress=127.0.0.1', 'maxClientCnxns=0'],
         ...['tickTime=500', 'initLimit=20', 'syncLimit=10', `maxSessionTimeout=${SESSION_TIMEOUT}`],
         // Killing the server alone loses nothing that was written, so the disk need not be waited for.
-        ...['forceSync=no', 'preAllocSize=1024', 'admin.enableServer=false'],
+        ...[`forceSync=${forceSync}`, 'preAllocSize=1024', 'admin.enableServer=false'],
         ...(count > 1 ? peers : []),
       ];
       writeFileSync(join(folder, 'zoo.cfg'), lines.join('\n'));
