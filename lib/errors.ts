@@ -12,7 +12,7 @@ export abstract class LockError extends Error {
     message: string,
     /** The keys of the call that failed. */
     readonly keys: readonly string[] = [],
-    options?: ErrorOptions,
+    options?: { cause?: unknown },
   ) {
     super(message, options);
     this.name = new.target.name;
@@ -51,12 +51,12 @@ export class LockUnavailableError extends LockError {
     message: string,
     keys: readonly string[],
     readonly reason: UnavailableReason,
-    options?: ErrorOptions,
+    options?: { cause?: unknown },
   ) {
     super(message, keys, options);
   }
 
-  /** The error for a call that the store failed. */
+  /** @internal The error for a call that the store failed. */
   static causedBy(cause: Error, keys: readonly string[] = []): LockUnavailableError {
     return new LockUnavailableError(`The lock store is unavailable: ${cause.message}`, keys, 'store', {
       cause,

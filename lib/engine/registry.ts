@@ -19,6 +19,7 @@ const PAGE_TIMEOUT = 2 * STORE_TIMEOUT;
 
 /** Reads and changes what the store holds for all processes, as opposed to the locks of this one. */
 export class Registry {
+  /** @internal */
   constructor(private readonly runtime: Runtime) {}
 
   /** Who holds a lock and how many wait, or `null` when it is free. */
@@ -74,16 +75,20 @@ export class Registry {
     return (await Promise.all(holders.map(({ id }) => this.revoke(key, id)))).includes(true);
   }
 
-  /** Stores a record if `version` is above the stored one. Gives the record as it then is, and the store's time. */
+  /**
+   * Stores a record if `version` is above the stored one. Gives the record as it then is, and the store's time.
+   * @internal
+   */
   advanceRecord(key: string, version: number, value: string, ttl: number): Promise<Replies['advance']> {
     return this.ask({ type: 'advance', key, version, value, ttl });
   }
 
+  /** @internal */
   readRecord(key: string): Promise<Replies['advance']> {
     return this.advanceRecord(key, 0, '', 0);
   }
 
-  /** The keys of locks or records that start with `prefix`, in pages. */
+  /** @internal The keys of locks or records that start with `prefix`, in pages. */
   async *scan(kind: 'lock' | 'record', prefix: string): AsyncIterable<readonly string[]> {
     let pages: AsyncIterator<readonly string[]> | undefined;
     const open = (): AsyncIterator<readonly string[]> =>

@@ -1,4 +1,10 @@
-import { ConfigurableModuleBuilder, type DynamicModule, Inject, Module } from '@nestjs/common';
+import {
+  ConfigurableModuleBuilder,
+  type ConfigurableModuleHost,
+  type DynamicModule,
+  Inject,
+  Module,
+} from '@nestjs/common';
 import { trace, type TracerProvider } from '@opentelemetry/api';
 import type { LockEngine } from '../../lib/engine/engine.js';
 import { checkOptionNames, parseFlag } from '../../lib/option-checks.js';
@@ -13,10 +19,11 @@ export interface LockTracingOptions {
   recordKeys?: boolean | undefined;
 }
 
-const definition = new ConfigurableModuleBuilder<LockTracingOptions>()
-  .setClassMethodName('forRoot')
-  .setFactoryMethodName('createLockTracingOptions')
-  .build();
+const definition: ConfigurableModuleHost<LockTracingOptions, 'forRoot', 'createLockTracingOptions'> =
+  new ConfigurableModuleBuilder<LockTracingOptions>()
+    .setClassMethodName('forRoot')
+    .setFactoryMethodName('createLockTracingOptions')
+    .build();
 
 /** Adds a `lock.wait` and a `lock.hold` span to the trace of each lock call. */
 @Module({})
@@ -25,6 +32,7 @@ export class LockTracingModule extends definition.ConfigurableModuleClass {
     return super.forRoot(options);
   }
 
+  /** @internal */
   constructor(
     @Inject(LOCK_ENGINE) engine: LockEngine,
     @Inject(definition.MODULE_OPTIONS_TOKEN) options: LockTracingOptions,

@@ -14,7 +14,7 @@ const OVERFLOW = '(other)';
 
 export class Distribution {
   /** How many fell into each bucket alone. The last is for those above every bound. */
-  readonly counts = new Float64Array(BOUNDS.length + 1);
+  readonly counts: Float64Array = new Float64Array(BOUNDS.length + 1);
   sum = 0;
 
   observe(milliseconds: number): void {

@@ -1,4 +1,10 @@
-import { ConfigurableModuleBuilder, type DynamicModule, Inject, Module } from '@nestjs/common';
+import {
+  ConfigurableModuleBuilder,
+  type ConfigurableModuleHost,
+  type DynamicModule,
+  Inject,
+  Module,
+} from '@nestjs/common';
 import { register } from 'prom-client';
 import type { LockEngine } from '../../lib/engine/engine.js';
 import { LockUsageError } from '../../lib/errors.js';
@@ -15,10 +21,11 @@ export interface LockMetricsOptions {
   registry?: MetricsRegistry | undefined;
 }
 
-const definition = new ConfigurableModuleBuilder<LockMetricsOptions>()
-  .setClassMethodName('forRoot')
-  .setFactoryMethodName('createLockMetricsOptions')
-  .build();
+const definition: ConfigurableModuleHost<LockMetricsOptions, 'forRoot', 'createLockMetricsOptions'> =
+  new ConfigurableModuleBuilder<LockMetricsOptions>()
+    .setClassMethodName('forRoot')
+    .setFactoryMethodName('createLockMetricsOptions')
+    .build();
 
 /** Adds the metrics of the app's locks and jobs to a prom-client registry. Serving it is left to the app. */
 @Module({})
@@ -27,6 +34,7 @@ export class LockMetricsModule extends definition.ConfigurableModuleClass {
     return super.forRoot(options);
   }
 
+  /** @internal */
   constructor(
     @Inject(LOCK_ENGINE) engine: LockEngine,
     @Inject(JOB_SCHEDULER) jobs: JobScheduler,

@@ -11,6 +11,7 @@ export type LockHealth = { status: 'up'; responseTime: number } | { status: 'dow
 /** Tells Terminus whether the store can serve locks. Add it to the providers of the module with the check. */
 @Injectable()
 export class LockHealthIndicator {
+  /** @internal */
   constructor(@Inject(LOCK_ENGINE) private readonly engine: LockEngine) {}
 
   /** Asks the store, and reports under `key` within one store timeout (2 s). */

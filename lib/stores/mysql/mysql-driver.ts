@@ -1,11 +1,11 @@
 import type { Duplex } from 'node:stream';
-import mysql from 'mysql2';
+import mysql, { type ConnectionOptions, type Pool, type PoolOptions, type QueryError } from 'mysql2';
 import type { Pool as PromisePool } from 'mysql2/promise';
 import type { Driver, Rows } from '../sql/dialect.js';
 import { noDatabase, parseUrl } from '../sql/options.js';
 
 /** A URL, mysql2's connection options, or the app's own pool of either kind, whose settings are copied. */
-export type MysqlSource = string | mysql.PoolOptions | mysql.Pool | PromisePool;
+export type MysqlSource = string | PoolOptions | Pool | PromisePool;
 
 /** Where the server is and how to log in. The app's other settings are about its own queries. */
 const COPIED = new Set([
@@ -15,7 +15,7 @@ const COPIED = new Set([
 ]);
 const DEADLOCK_RETRIES = 3;
 
-export function connectionOptions(source: MysqlSource): mysql.ConnectionOptions {
+export function connectionOptions(source: MysqlSource): ConnectionOptions {
   const { connectionConfig } = poolOf(source).config as { connectionConfig: object };
   return {
     ...Object.fromEntries(Object.entries(connectionConfig).filter(([name]) => COPIED.has(name))),
@@ -28,7 +28,7 @@ export function connectionOptions(source: MysqlSource): mysql.ConnectionOptions 
 }
 
 /** By shape, since the pool may come from another copy of mysql2. */
-function poolOf(source: MysqlSource): mysql.Pool {
+function poolOf(source: MysqlSource): Pool {
   if (typeof source !== 'object')
     return poolOf({ uri: parseUrl(String(source), ['mysql', 'mysql2', 'mariadb']) });
   if ('getConnection' in source) return 'pool' in source ? source.pool : source;
@@ -44,7 +44,7 @@ function poolOf(source: MysqlSource): mysql.Pool {
   throw noDatabase('MysqlLockStore', 'mysql');
 }
 
-export function openMysql(options: mysql.ConnectionOptions, onLost: (error: Error) => void): Driver {
+export function openMysql(options: ConnectionOptions, onLost: (error: Error) => void): Driver {
   const connection = mysql.createConnection(options);
   connection.on('error', onLost);
   const promises = connection.promise();
@@ -56,7 +56,7 @@ export function openMysql(options: mysql.ConnectionOptions, onLost: (error: Erro
       return (results as unknown[]).filter((each): each is Rows => Array.isArray(each));
     } catch (error) {
       // InnoDB turns the lock on a row that it purges into one on a gap, which no order of locking avoids.
-      if ((error as mysql.QueryError).code !== 'ER_LOCK_DEADLOCK') throw error;
+      if ((error as QueryError).code !== 'ER_LOCK_DEADLOCK') throw error;
       // Only a script that starts its own transaction was undone with nothing before it.
       if (retries === 0 || !script.startsWith('START')) throw error;
       return run(script, retries - 1);

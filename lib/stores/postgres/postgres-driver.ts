@@ -1,17 +1,17 @@
-import pg from 'pg';
+import pg, { type ClientConfig, type CustomTypesConfig, type Pool } from 'pg';
 import type { Driver } from '../sql/dialect.js';
 import { noDatabase, parseUrl } from '../sql/options.js';
 
 /** A URL, pg's connection options, or the app's own pool, whose settings are copied. */
-export type PostgresSource = string | pg.ClientConfig | pg.Pool;
+export type PostgresSource = string | ClientConfig | Pool;
 
 /** Leaves values as the server's text, whatever type parsers the app has set. */
-const AS_TEXT = { getTypeParser: () => String } as unknown as pg.CustomTypesConfig;
+const AS_TEXT = { getTypeParser: () => String } as unknown as CustomTypesConfig;
 
-export function clientConfig(source: PostgresSource): pg.ClientConfig {
+export function clientConfig(source: PostgresSource): ClientConfig {
   // By shape, since the pool may come from another copy of pg.
   const isPool = typeof source === 'object' && 'totalCount' in source;
-  const config: pg.ClientConfig =
+  const config: ClientConfig =
     typeof source === 'string'
       ? { connectionString: parseUrl(source, ['postgres', 'postgresql']) }
       : isPool
@@ -25,7 +25,7 @@ export function clientConfig(source: PostgresSource): pg.ClientConfig {
 }
 
 export function openPostgres(
-  config: pg.ClientConfig,
+  config: ClientConfig,
   onLost: (error: Error) => void,
   onNotification?: (payload: string) => void,
 ): Driver {
