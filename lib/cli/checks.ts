@@ -20,7 +20,7 @@ const warn = (detail: string): Verdict => ({ status: 'warn', detail });
 const fail = (detail: string): Verdict => ({ status: 'fail', detail });
 
 /** Examines one primary. It writes nothing. */
-export async function examine(client: Redis, prefix: string): Promise<Record<string, Verdict>> {
+export async function examine(client: Redis): Promise<Record<string, Verdict>> {
   const roundTrips = await latency(client);
   const info = await client.info().then(parseInfo, toError);
   const from = (check: (info: Info) => Verdict): Verdict =>
@@ -31,7 +31,6 @@ export async function examine(client: Redis, prefix: string): Promise<Record<str
     eviction: from(eviction),
     replicas: from(replicas),
     persistence: from(persistence),
-    acl: await rights(client, prefix),
   };
 }
 
@@ -109,7 +108,8 @@ for _, command in ipairs(cjson.decode(ARGV[1])) do
 end
 return denied`;
 
-async function rights(client: Redis, prefix: string): Promise<Verdict> {
+/** Whether the user may do all that the Redis store does under `prefix`. */
+export async function rights(client: Redis, prefix: string): Promise<Verdict> {
   const names = new KeyNames(prefix);
   const samples: Info = { [KEY]: names.name('lock', 'doctor'), [CHANNEL]: `${names.channelPrefix}doctor` };
   const denied = async (commands: string[][]): Promise<string> => {

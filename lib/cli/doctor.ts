@@ -3,7 +3,7 @@ import type { Redis } from 'ioredis';
 import { toError } from '../errors.js';
 import type { RedisSource } from '../stores/redis/source.js';
 import { visitPrimaries } from '../stores/redis/visit-primaries.js';
-import { examine, type Verdict } from './checks.js';
+import { examine, rights, type Verdict } from './checks.js';
 import { printAll, type View } from './output.js';
 import { EXIT, type Session } from './session.js';
 
@@ -18,8 +18,8 @@ const FINDINGS: View<Finding> = {
 };
 
 export async function doctor(session: Session): Promise<number> {
-  const { target, prefix } = session;
-  const findings = (await Promise.all(target.sources.map((source) => visit(source, prefix)))).flat();
+  const { target } = session;
+  const findings = (await Promise.all(target.sources.map((source) => visit(source, session)))).flat();
   const reached = findings.some(({ check }) => check !== 'connection');
   if (reached) findings.push({ server: '-', check: 'lock', ...(await tryLock(session)) });
   await printAll(FINDINGS, findings, session.json);
@@ -27,10 +27,12 @@ export async function doctor(session: Session): Promise<number> {
   return findings.some(({ status }) => status === 'fail') ? EXIT.negative : EXIT.done;
 }
 
-async function visit(source: RedisSource, prefix: string): Promise<Finding[]> {
+async function visit(source: RedisSource, { prefix, redisson }: Session): Promise<Finding[]> {
   const outcomes = await visitPrimaries(source, async (client) => {
     const server = addressOf(client);
-    const verdicts = await examine(client, prefix);
+    const verdicts = await examine(client);
+    // Redisson's locks have names that only the app knows, so only the trial lock tests its rights.
+    if (!redisson) verdicts.acl = await rights(client, prefix);
     return Object.entries(verdicts).map(([check, verdict]): Finding => ({ server, check, ...verdict }));
   });
   return outcomes.flatMap((outcome) =>

@@ -1,7 +1,6 @@
 import { type JobRecord, listJobs } from '../jobs/job-records.js';
-import { visibleKey } from '../visible-text.js';
 import { note, printAll, showDuration, showTime, type View } from './output.js';
-import { EXIT, type Session } from './session.js';
+import { EXIT, lookedAt, type Session } from './session.js';
 
 /** A tick takes a moment to be claimed and recorded, and this machine's clock may differ from the replicas'. */
 const GRACE = 10_000;
@@ -21,9 +20,10 @@ const RUNS: View<JobRecord> = {
   ],
 };
 
-export async function jobs({ engine, json, prefix }: Session): Promise<number> {
+export async function jobs(session: Session): Promise<number> {
+  const { engine, json } = session;
   const count = await printAll(RUNS, await listJobs(engine.registry), json);
-  if (count === 0 && !json) note(`No job has run under the prefix ${visibleKey(prefix)}`);
+  if (count === 0 && !json) note(`No job has run ${lookedAt(session)}`);
   return EXIT.done;
 }
 

@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline';
 import type { LockInfo } from '../lock.js';
 import { visibleKey } from '../visible-text.js';
 import { note, print, printAll, printJson, showDuration, showTime, tableOf, type View } from './output.js';
-import { EXIT, type Session } from './session.js';
+import { EXIT, lookedAt, type Session } from './session.js';
 
 const HOLDERS: View<LockInfo> = {
   head: ['KEY', 'MODE', 'HOST', 'PID', 'METHOD', 'TOKEN', 'SINCE', 'AGE', 'LEASE LEFT', 'WAITING'],
@@ -13,10 +13,10 @@ const HOLDERS: View<LockInfo> = {
     ]),
 };
 
-export async function list({ engine, json, prefix }: Session, start?: string): Promise<number> {
+export async function list(session: Session, start?: string): Promise<number> {
+  const { engine, json } = session;
   const count = await printAll(HOLDERS, engine.registry.list(start), json);
-  if (count === 0 && !json)
-    note(`No ${start ? 'such ' : ''}locks are held under the prefix ${visibleKey(prefix)}`);
+  if (count === 0 && !json) note(`No ${start ? 'such ' : ''}locks are held ${lookedAt(session)}`);
   return EXIT.done;
 }
 
@@ -65,7 +65,7 @@ async function confirm(): Promise<boolean> {
   return yes;
 }
 
-function noteFree({ prefix }: Session, key: string): void {
-  const hint = key.startsWith(prefix) ? ' (give the key as list shows it, without the prefix)' : '';
-  note(`That lock is not held under the prefix ${visibleKey(prefix)}${hint}`);
+function noteFree(session: Session, key: string): void {
+  const hint = key.startsWith(session.prefix) ? '. Give the key as list shows it, without the prefix' : '';
+  note(`That lock is not held ${lookedAt(session)}${hint}`);
 }

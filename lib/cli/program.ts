@@ -34,9 +34,10 @@ export async function run(args: readonly string[], env: NodeJS.ProcessEnv): Prom
   const program = describeProgram(async (command) => {
     const options = program.opts<TargetOptions & { prefix: string; json?: boolean }>();
     const target = await findTarget(options, env);
-    const engine = new LockEngine({ store: target.store, prefix: options.prefix });
+    const { prefix, json = false, redisson = false } = options;
+    const engine = new LockEngine({ store: target.store, prefix });
     try {
-      code = await command({ engine, target, prefix: options.prefix.trim(), json: options.json ?? false });
+      code = await command({ engine, target, prefix: prefix.trim(), json, redisson });
     } finally {
       await engine.close();
     }
@@ -62,6 +63,8 @@ function describeProgram(
     .option('--sentinel <addresses>', 'Sentinels')
     .option('--sentinel-name <name>', 'their name for the primary', 'mymaster')
     .option('--redlock <addresses>', 'every server of a RedlockStore')
+    .option('--redisson', 'the app uses RedissonLockStore')
+    .option('--name-prefix <prefix>', 'its namePrefix')
     .option('--prefix <prefix>', "the app's prefix, after its ioredis keyPrefix if it has one", 'lock:')
     .option('--json', 'print JSON instead of a table')
     .addHelpText('after', EPILOGUE);

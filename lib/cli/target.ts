@@ -3,6 +3,7 @@ import { LockUsageError } from '../errors.js';
 import { RedisLockStore } from '../stores/redis/redis-lock-store.js';
 import { type RedisSource, resolveSource } from '../stores/redis/source.js';
 import { visitPrimaries } from '../stores/redis/visit-primaries.js';
+import { RedissonLockStore } from '../stores/redisson/redisson-lock-store.js';
 import { RedlockStore } from '../stores/redlock/redlock-store.js';
 import type { LockStore } from '../stores/store.js';
 
@@ -12,6 +13,8 @@ export interface TargetOptions {
   sentinel?: string;
   sentinelName: string;
   redlock?: string;
+  redisson?: boolean;
+  namePrefix?: string;
 }
 
 /** The servers that a command line names. */
@@ -26,6 +29,10 @@ const KINDS = ['redis', 'cluster', 'sentinel', 'redlock'] as const;
 export async function findTarget(options: TargetOptions, env: NodeJS.ProcessEnv): Promise<Target> {
   const [kind = 'redis', another] = KINDS.filter((each) => options[each] !== undefined);
   if (another) throw new LockUsageError(`Give either --${kind} or --${another}, not both.`);
+  const { redisson = false, namePrefix } = options;
+  if (redisson && kind === 'redlock')
+    throw new LockUsageError('Give either --redisson or --redlock, not both.');
+  if (!redisson && namePrefix !== undefined) throw new LockUsageError('--name-prefix needs --redisson.');
   // An empty option is most likely an unset variable. It must not lead to the server of REDIS_URL instead.
   const text = options[kind] ?? env.REDIS_URL ?? '';
   const servers = (kind === 'redis' ? [text] : text.split(','))
@@ -51,7 +58,10 @@ export async function findTarget(options: TargetOptions, env: NodeJS.ProcessEnv)
   } else {
     await checkMode(first, kind);
   }
-  return { sources: [source], store: new RedisLockStore(source) };
+  return {
+    sources: [source],
+    store: redisson ? new RedissonLockStore(source, { namePrefix }) : new RedisLockStore(source),
+  };
 }
 
 function parseAddress(origin: string, address: string, env: NodeJS.ProcessEnv): RedisOptions {

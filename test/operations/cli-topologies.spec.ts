@@ -1,5 +1,5 @@
 import { Cluster } from 'ioredis';
-import { RedlockStore } from 'nestjs-distributed-lock/core';
+import { RedissonLockStore, RedlockStore } from 'nestjs-distributed-lock/core';
 import { useRedis } from '../support/redis-server.js';
 import { Sentinels, Sharded } from '../support/topologies.js';
 import { rowsOf, useCli } from './cli.js';
@@ -83,5 +83,18 @@ describe('the servers of a RedlockStore', () => {
     expect(await operate(engine, ['--redlock', addresses(servers.map((server) => server()))])).toHaveLength(
       3,
     );
+  });
+});
+
+describe('a RedissonLockStore', () => {
+  const redis = useRedis();
+
+  it('is seen with --redisson, which a command that finds nothing suggests', async () => {
+    const engine = start({ store: new RedissonLockStore(redis().url, { namePrefix: 'shop:' }) });
+    await operate(engine, ['--redis', redis().url, '--redisson', '--name-prefix', 'shop:']);
+    expect(await cli.run(['inspect', 'k1', '--redis', redis().url])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('add --redisson'),
+    });
   });
 });

@@ -74,7 +74,7 @@ it('finds the locks of another prefix and database, at an address as people type
   expect(await run('list')).toEqual({
     code: 0,
     stdout: '',
-    stderr: 'No locks are held under the prefix lock:\n',
+    stderr: 'No locks are held under the prefix lock: (for a RedissonLockStore, add --redisson)\n',
   });
 });
 
@@ -195,6 +195,8 @@ it.each([
   ['list --redis redis://:hunter2%@HOST', '--redis is not a Redis URL'],
   ['list --redis redis://HOST#hunter2@HOST', 'percent-encoded'],
   ['list --redis redis://:hunter2@HOST --cluster HOST', 'not both'],
+  ['list --name-prefix shop:', 'needs --redisson'],
+  ['list --redisson --redlock HOST', 'not both'],
   [`inspect ${'k'.repeat(1025)}`, 'at most 1024 bytes'],
 ])('refuses wrong usage %# and repeats no password', async (line, message) => {
   const { code, stdout, stderr } = await run(
