@@ -26,6 +26,12 @@ export interface TickFacts {
 }
 
 /**
+ * Why a tick did not run. `overlap`: the run before had not ended. `unavailable`: the store failed, as `error` tells.
+ * `stalled`: the process or the store stood still until the next tick was due.
+ */
+export type SkipReason = 'overlap' | 'unavailable' | 'stalled';
+
+/**
  * Something that happened in this process. Times are milliseconds. Each `waiting` is followed by one of
  * `acquired`, `busy` and `failed`, and each `acquired` by one `released`, also after `lost`.
  */
@@ -43,7 +49,7 @@ export type LockEvent =
   | { type: 'store-down'; error: Error }
   | { type: 'store-up'; downFor: number }
   | ({ type: 'job-ran'; duration: number } & TickFacts)
-  | ({ type: 'job-skipped'; reason: 'overlap' | 'unavailable'; error?: Error } & TickFacts)
+  | ({ type: 'job-skipped'; reason: SkipReason; error?: Error } & TickFacts)
   | ({ type: 'job-failed'; duration: number; error: unknown } & TickFacts);
 
 /** It may be async. What it throws or rejects with becomes a process warning. */

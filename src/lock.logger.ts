@@ -2,12 +2,17 @@ import { Inject, Injectable, Logger } from '@nestjs/common';
 import ms from 'ms';
 import type { LockEngine } from '../lib/engine/engine.js';
 import { LockLostError, toError } from '../lib/errors.js';
-import { contained, type LockEvent } from '../lib/events.js';
+import { contained, type LockEvent, type SkipReason } from '../lib/events.js';
 import { visible, visibleKey } from '../lib/visible-text.js';
 import { LOCK_ENGINE } from './constants.js';
 import { LogThrottle } from './log-throttle.js';
 
 const KEYS_SHOWN = 3;
+const SKIPS: Record<SkipReason, string> = {
+  overlap: 'an earlier run has not ended.',
+  unavailable: 'the lock store is unavailable.',
+  stalled: 'the process or the store stood still until the next tick was due.',
+};
 
 interface Line {
   level: 'log' | 'warn' | 'error';
@@ -65,13 +70,12 @@ function lineFor(event: LockEvent): Line | undefined {
       return { level: 'log', text: () => `The lock store is back after ${ms(Math.round(event.downFor))}.` };
     case 'job-failed':
       return error(() => `Job ${event.job} failed: ${toError(event.error).message}`);
-    case 'job-skipped': {
-      const skipped = (): string =>
-        `Job ${event.job} skipped the tick of ${new Date(event.tick).toISOString()}`;
-      return event.reason === 'overlap'
-        ? warn(() => `${skipped()}: an earlier run has not ended.`)
-        : error(() => `${skipped()}: ${event.error?.message ?? 'the lock store is unavailable.'}`);
-    }
+    case 'job-skipped':
+      return (event.reason === 'overlap' ? warn : error)(
+        () =>
+          `Job ${event.job} skipped the tick of ${new Date(event.tick).toISOString()}: ` +
+          (event.error?.message ?? SKIPS[event.reason]),
+      );
     default:
       return undefined;
   }

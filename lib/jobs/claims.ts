@@ -16,6 +16,8 @@ const CLOCK_SLACK = 60_000;
 export interface Claim {
   format: number;
   at: number;
+  version: number;
+  pattern: string;
   replica: string;
   /** Differs between jobs that only share a name. */
   fingerprint: string;
@@ -36,7 +38,12 @@ export class Claims {
 
   /** Takes a tick that is due by the store's clock. Gives `'won'`, or the claim that was there first. */
   async take(timetable: Timetable, tick: Tick): Promise<'won' | Claim> {
-    const { won, claim, now } = await this.advance(timetable, tick);
+    let stored = await this.advance(timetable, tick);
+    // The job's schedule has changed, and the old one's versions ran ahead of this one's.
+    while (!stored.won && !covers(stored.claim, timetable, tick)) {
+      stored = await this.advance(timetable, tick, stored.version + 1);
+    }
+    const { won, claim, now } = stored;
     if (won) return 'won';
     if (claim.at <= now + CLOCK_SLACK) return claim;
     throw new Error(
@@ -52,13 +59,26 @@ export class Claims {
   private async advance(
     timetable: Timetable,
     tick: Tick,
-  ): Promise<{ won: boolean; claim: Claim; now: number }> {
-    const claim: Claim = { format: FORMAT, at: tick.at, replica: REPLICA, fingerprint: this.fingerprint };
+    version = tick.version,
+  ): Promise<{ won: boolean; claim: Claim; version: number; now: number }> {
+    const { fingerprint } = this;
+    const claim: Claim = {
+      format: FORMAT,
+      ...tick,
+      pattern: timetable.pattern,
+      replica: REPLICA,
+      fingerprint,
+    };
     // The id lets a retry recognise the claim of an attempt whose reply was lost.
     const value = JSON.stringify({ ...claim, id: randomUUID() });
     const key = `${timetable.scale}-tick:${this.name}`;
     const ttl = retention(timetable, tick);
-    const stored = await persist(() => this.registry.advanceRecord(key, tick.version, value, ttl));
-    return { won: stored.value === value, claim: JSON.parse(stored.value) as Claim, now: stored.now };
+    const stored = await persist(() => this.registry.advanceRecord(key, version, value, ttl));
+    return { ...stored, won: stored.value === value, claim: JSON.parse(stored.value) as Claim };
   }
+}
+
+/** Whether a claim is for this tick or a later one, here or in another zone. */
+function covers(claim: Claim, { pattern }: Timetable, tick: Tick): boolean {
+  return claim.at >= tick.at || (claim.pattern === pattern && claim.version >= tick.version);
 }

@@ -63,7 +63,8 @@ function parseZone({ timeZone, utcOffset }: ZoneOptions): Zone {
  */
 class CronTimetable implements Timetable {
   readonly scale: 'wall' | 'real';
-  private readonly pattern: CronTime;
+  readonly pattern: string;
+  private readonly matcher: CronTime;
   /** The minutes of the expression repeat this often. */
   private readonly cycle: number;
   private readonly recent: { after: number; tick: Tick }[] = [];
@@ -74,9 +75,10 @@ class CronTimetable implements Timetable {
     private readonly zone: Zone,
   ) {
     // Spring's "no particular day".
-    this.pattern = new CronTime(fields.map((field) => (field === '?' ? '*' : field)).join(' '), 'UTC');
+    this.pattern = fields.map((field) => (field === '?' ? '*' : field)).join(' ');
+    this.matcher = new CronTime(this.pattern, 'UTC');
     // Its own `toJSON` takes hours 0-22 for all of them.
-    const { minute, hour } = this.pattern as unknown as Record<'minute' | 'hour', object>;
+    const { minute, hour } = this.matcher as unknown as Record<'minute' | 'hour', object>;
     const repeats = Object.keys(hour).length === 24 || /[*/]/.test(fields.at(-5) ?? '');
     this.scale = repeats ? 'real' : 'wall';
     this.cycle = cycleOf(Object.keys(minute).map(Number)) * MINUTE;
@@ -129,7 +131,7 @@ class CronTimetable implements Timetable {
   }
 
   private matchAfter(wall: number): number {
-    return this.pattern.getNextDateFrom(new Date(wall), 'UTC').toMillis();
+    return this.matcher.getNextDateFrom(new Date(wall), 'UTC').toMillis();
   }
 
   private offsetAt(moment: number): number {

@@ -37,7 +37,7 @@ export function writeRun(registry: Registry, { name, ...run }: JobRecord, ttl: n
 export async function listJobs(registry: Registry): Promise<JobRecord[]> {
   const jobs = new Map<string, JobRecord>();
   for await (const keys of registry.scan('record', RUNS)) {
-    const names = keys.filter((key) => key.startsWith(RUNS)).map((key) => key.slice(RUNS.length));
+    const names = keys.map((key) => key.slice(RUNS.length));
     for (const job of await Promise.all(names.map((name) => describeJob(registry, name)))) {
       if (job) jobs.set(job.name, job);
     }

@@ -3,6 +3,7 @@ import type { LockEngine } from '../engine/engine.js';
 import { now } from '../engine/schedule.js';
 import type { Tally } from '../engine/tally.js';
 import { LockBusyError, toError } from '../errors.js';
+import type { SkipReason } from '../events.js';
 import type { Lock } from '../lock.js';
 import type { Terms } from '../terms.js';
 import { type Claim, Claims, REPLICA, retention } from './claims.js';
@@ -39,8 +40,6 @@ export class Job {
   readonly claims: Claims;
   /** The lock of the tick that is running here. */
   lock: Lock | undefined;
-  /** The latest tick that came due while the job was on, whoever ran it. */
-  lastDue: number | undefined;
   private endedAt = 0;
   private warned = false;
 
@@ -54,7 +53,6 @@ export class Job {
 
   /** Runs the tick unless another replica has it. Never rejects: gives `false` if the store failed it. */
   async attempt(timetable: Timetable, tick: Tick): Promise<boolean> {
-    this.lastDue = tick.at;
     // From the claim on, since no other replica will run a tick that this one has won.
     this.host.work.add();
     try {
@@ -70,26 +68,23 @@ export class Job {
     }
   }
 
-  /** Reports ticks that passed while this process stood still, unless another replica took them. */
-  async forfeit(timetable: Timetable, ticks: readonly [Tick, ...Tick[]]): Promise<void> {
-    const busyUntil = this.lock ? Infinity : this.endedAt;
-    if ((await this.claims.take(timetable, ticks[0]).catch(() => undefined)) !== 'won') return;
-    for (const tick of ticks) {
-      this.skip(
-        tick,
-        tick.at <= busyUntil
-          ? new LockBusyError([jobKey(this.name)], 0)
-          : new Error('The process stood still until the next tick was due.'),
-      );
-    }
+  /** Reports a tick that was not looked at until the next was due, unless another replica took it. */
+  async forfeit(timetable: Timetable, tick: Tick): Promise<void> {
+    const wasRunning = this.lock !== undefined || tick.at <= this.endedAt;
+    if ((await this.claims.take(timetable, tick).catch(() => undefined)) !== 'won') return;
+    this.reportSkipped(tick, { reason: wasRunning ? 'overlap' : 'stalled' });
   }
 
-  skip({ at }: Tick, cause: unknown): void {
-    this.lastDue = Math.max(this.lastDue ?? 0, at);
-    const why =
+  skip(tick: Tick, cause: unknown): void {
+    this.reportSkipped(
+      tick,
       cause instanceof LockBusyError
-        ? { reason: 'overlap' as const }
-        : { reason: 'unavailable' as const, error: toError(cause) };
+        ? { reason: 'overlap' }
+        : { reason: 'unavailable', error: toError(cause) },
+    );
+  }
+
+  private reportSkipped({ at }: Tick, why: { reason: SkipReason; error?: Error }): void {
     this.host.engine.events.emit({ type: 'job-skipped', job: this.name, tick: at, ...why });
   }
 

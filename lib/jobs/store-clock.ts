@@ -7,6 +7,8 @@ const CLOCK = 'clock';
 export class StoreClock {
   /** How far the store is ahead of this process. */
   offset = 0;
+  /** Whether the store has ever answered. Until then, `offset` is 0. */
+  known = false;
   private pending: { sentAt: number; reply: Promise<number> } | undefined;
 
   constructor(private readonly registry: Registry) {}
@@ -25,6 +27,7 @@ export class StoreClock {
       .then(({ now }) => {
         // The store read its clock between question and answer. An offset that fits both stays, so it does not jitter.
         this.offset = Math.min(Math.max(this.offset, now - Date.now()), now - sentAt);
+        this.known = true;
         return now;
       })
       .finally(() => {

@@ -4,8 +4,8 @@ import { latestTick, type Tick, type Timetable } from './timetable.js';
 
 const HOUR = 3_600_000;
 const LONGEST_TIMER = 2 ** 31 - 1;
-/** How often a catch-up is tried while the store is down or the job is off. */
-const CATCH_UP_RETRY = 1000;
+/** How often it looks while a catch-up is owed, or the store has yet to tell its time. */
+const RETRY = 1000;
 /** The most ticks that one stall reports. */
 const MOST_FORFEITS = 10;
 
@@ -36,6 +36,8 @@ export class Ticker implements Trigger {
   private stopped = false;
   /** Ticks up to this moment of the store's clock have been dealt with. */
   private cursor: number | undefined;
+  /** The store has never answered, so `cursor` is a moment of this process's clock. */
+  private guessing = false;
   private startedAt = 0;
   private owesCatchUp: boolean;
 
@@ -91,7 +93,8 @@ export class Ticker implements Trigger {
     if (this.stopped) return;
     const time = Math.min(wokeAt + clock.offset, storeTime);
     const isFirst = this.cursor === undefined;
-    const after = this.cursor ?? this.origin();
+    const after = (this.cursor ?? this.origin()) + (this.guessing ? clock.offset : 0);
+    this.guessing = !clock.known;
     this.cursor = Math.min(Math.max(after, time), storeTime);
     this.arm(this.cursor);
     if (!on) return;
@@ -102,8 +105,8 @@ export class Ticker implements Trigger {
       this.owe();
     } else if (due) {
       this.owesCatchUp = false;
-      const [passed, ...more] = this.ticksBetween(after, due.at);
-      if (passed && !isFirst) void job.forfeit(timetable, [passed, ...more]);
+      if (!isFirst)
+        for (const passed of this.ticksBetween(after, due.at)) void job.forfeit(timetable, passed);
       if (!(await job.attempt(timetable, due))) this.owe();
     } else if (this.owesCatchUp && !failure) {
       await this.catchUp(time);
@@ -143,14 +146,12 @@ export class Ticker implements Trigger {
   private arm(after: number): void {
     clearTimeout(this.timer);
     const remaining = (this.timetable.next(after)?.at ?? Infinity) - this.job.host.clock.now();
-    if (this.stopped || (remaining === Infinity && !this.owesCatchUp)) return;
+    const retries = this.owesCatchUp || this.guessing;
+    if (this.stopped || (remaining === Infinity && !retries)) return;
     // A far tick is approached in halves, since clocks drift apart on the way.
     const delay = remaining > HOUR ? remaining / 2 : Math.max(remaining, 0);
     // The global timer, so that an app's tests can drive jobs with a fake clock.
-    this.timer = setTimeout(
-      () => this.wake(),
-      Math.min(Math.ceil(delay), this.owesCatchUp ? CATCH_UP_RETRY : LONGEST_TIMER),
-    );
+    this.timer = setTimeout(() => this.wake(), Math.min(Math.ceil(delay), retries ? RETRY : LONGEST_TIMER));
     if (this.options.isOn) this.timer.unref();
   }
 }

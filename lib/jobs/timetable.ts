@@ -10,6 +10,8 @@ export interface Tick {
 export interface Timetable {
   /** For people to read. */
   readonly text: string;
+  /** The same in every zone. Only timetables with one pattern agree on what a version stands for. */
+  readonly pattern: string;
   /** What its versions count: the time on a wall clock, or real time. The two cannot be compared. */
   readonly scale: 'wall' | 'real';
   /** The first tick later than `after`. */
@@ -39,6 +41,7 @@ export function latestTick(timetable: Timetable, after: number, time: number): T
 export function everyPeriod(period: number): Timetable {
   return {
     text: `every ${period} ms`,
+    pattern: String(period),
     scale: 'real',
     next: (after) => tickAt((Math.floor(after / period) + 1) * period),
   };
@@ -47,6 +50,7 @@ export function everyPeriod(period: number): Timetable {
 export function onceAt(at: number): Timetable {
   return {
     text: `once at ${new Date(at).toISOString()}`,
+    pattern: 'once',
     scale: 'real',
     next: (after) => (at > after ? tickAt(at) : undefined),
   };

@@ -36,7 +36,7 @@ export class LockTotals {
 }
 
 export class JobTotals {
-  runs = { ok: 0, failed: 0, overlap: 0, unavailable: 0 };
+  runs = { ok: 0, failed: 0, overlap: 0, unavailable: 0, stalled: 0 };
 }
 
 /** A map by name that makes its own entries, up to a limit. */

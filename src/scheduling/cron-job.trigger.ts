@@ -31,11 +31,8 @@ export class CronJobTrigger implements Trigger {
   ) {}
 
   start(): void {
-    for (const registry of this.context.registries) {
-      for (const [name, cronJob] of registry.getCronJobs()) {
-        if (this.cron.isNamed(name)) this.cronJobs.set(cronJob, cronJob.lastDate());
-      }
-    }
+    this.findCronJobs();
+    for (const cronJob of this.cronJobs.keys()) this.cronJobs.set(cronJob, cronJob.lastDate() ?? undefined);
     this.follow({ catchUp: this.context.catchUp });
   }
 
@@ -50,15 +47,29 @@ export class CronJobTrigger implements Trigger {
 
   /** Resolves when the run is over, for `waitForCompletion`. `fireOnTick()` by hand is a direct call, not a tick. */
   async fire(callDirectly: () => unknown): Promise<unknown> {
-    if (!this.ticker) return;
-    const timed = [...this.cronJobs].find(([cronJob, lastDate]) => cronJob.lastDate() !== lastDate)?.[0];
+    // Before the start, or where the job is disabled, there is no ticker. It can still be fired by hand.
+    if (!this.ticker && !this.findCronJobs()) return;
+    const timed = [...this.cronJobs].find(
+      ([cronJob, lastDate]) => (cronJob.lastDate() ?? undefined) !== lastDate,
+    )?.[0];
     if (!timed) return callDirectly();
     this.cronJobs.set(timed, timed.lastDate());
+    if (!this.ticker) return;
     this.followChange();
     this.ticker.wake();
     await this.ticker.settled();
     // With waitForCompletion, its timer may have fired meanwhile without calling us.
     this.cronJobs.set(timed, timed.lastDate());
+  }
+
+  /** Gives whether ScheduleModule has registered any. */
+  private findCronJobs(): boolean {
+    for (const registry of this.context.registries) {
+      for (const [name, cronJob] of registry.getCronJobs()) {
+        if (this.cron.isNamed(name) && !this.cronJobs.has(cronJob)) this.cronJobs.set(cronJob, undefined);
+      }
+    }
+    return this.cronJobs.size > 0;
   }
 
   private isOn(): boolean {

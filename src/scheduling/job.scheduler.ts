@@ -19,8 +19,6 @@ import { isRegistry, type NestRegistry, takeOverSchedules } from './nest-schedul
 /** A job as this process sees it. Times are milliseconds, and moments count from the epoch. */
 export interface JobStatus {
   name: string;
-  /** The latest tick that came due while the job was on here, whoever ran it. */
-  lastDue: number | undefined;
   /** `undefined` while the job is off. */
   nextDue: number | undefined;
   /** From `nextDue` to the tick after it. */
@@ -108,11 +106,11 @@ export class JobScheduler implements OnModuleInit {
   }
 
   status(): JobStatus[] {
-    return [...this.jobs.values()].map(({ job: { name, lastDue }, trigger, disabled }) => {
+    return [...this.jobs.values()].map(({ job: { name }, trigger, disabled }) => {
       const timetable = disabled ? undefined : trigger.active();
       const next = timetable?.next(this.clock.now());
       const following = next && timetable?.next(next.at);
-      return { name, lastDue, nextDue: next?.at, period: following && following.at - next.at };
+      return { name, nextDue: next?.at, period: following && following.at - next.at };
     });
   }
 

@@ -1,8 +1,10 @@
 import { Cron, ScheduleModule } from '@nestjs/schedule';
 import { SingletonCron } from 'nestjs-distributed-lock';
+import { persist } from '../../lib/jobs/persist.js';
 import { FaultyStore } from '../../lib/testing/faulty-store.js';
+import { LOCK_ENGINE } from '../../src/constants.js';
 import { JOB_SCHEDULER } from '../../src/scheduling/constants.js';
-import { until } from '../support/wait.js';
+import { sleep, until } from '../support/wait.js';
 import { fakeClock, pass, useApps } from './apps.js';
 
 const MINUTE = 60_000;
@@ -25,6 +27,20 @@ function adopted(expression: string, { catchUp = false, ...options } = {}) {
     run() {}
   }
   return fleet.boot([Tasks], { imports: [ScheduleModule.forRoot()] });
+}
+
+function withClockOff(store, by: number) {
+  return {
+    connect(context) {
+      const connection = store.connect(context);
+      const execute = connection.execute.bind(connection);
+      connection.execute = (operations, answer) =>
+        execute(operations, (index, reply) =>
+          answer(index, reply.now ? { ...reply, now: reply.now + by } : reply),
+        );
+      return connection;
+    },
+  };
 }
 
 describe.each([
@@ -147,6 +163,37 @@ it('keeps running when a daily schedule far east is changed to every minute', as
   expect(fleet.ticks()).toEqual(['2026-06-01T17:00:00Z', '2026-06-01T17:01:00Z']);
 });
 
+it('keeps running when an hourly schedule in a half-hour zone is changed to every minute', async () => {
+  const delhi = { timeZone: 'Asia/Kolkata' };
+  fakeClock('2026-06-01T16:29Z');
+  const before = await own('0 * * * *', delhi);
+  await pass(MINUTE);
+  await before.close();
+  await Promise.all([1, 2, 3].map(() => own('* * * * *', delhi)));
+  await pass(35 * MINUTE, MINUTE);
+  expect(fleet.ticks().map(Date.parse)).toEqual(
+    Array.from({ length: 36 }, (_, i) => Date.parse('2026-06-01T16:30Z') + i * MINUTE),
+  );
+});
+
+it.each([
+  ['ahead', '11:02', 5 * MINUTE, ['2026-06-01T11:00:00Z']],
+  ['behind', '10:52', -5 * MINUTE, ['2026-06-01T11:00:00Z']],
+  ['behind, and the tick came before its boot', '10:57', -5 * MINUTE, []],
+])("goes by a store that was down at boot, when the replica's clock is %s", async (_, local, skew, ran) => {
+  const wire = new FaultyStore(withClockOff(fleet.store, -skew));
+  fleet.store = wire as never;
+  wire.fault = () => 'fail';
+  fakeClock(`2026-06-01T${local}Z`);
+  const app = await own('0 * * * *', { timeZone: 'UTC' });
+  // For longer than one question is repeated.
+  await expect(persist(() => app.get(LOCK_ENGINE).registry.readRecord('any'))).rejects.toThrow();
+  await sleep(200);
+  wire.fault = () => undefined;
+  await pass(4 * MINUTE, MINUTE);
+  expect(fleet.ticks()).toEqual(ran);
+});
+
 it("reports ticks that it cannot run because the store's clock was set back", async () => {
   fakeClock('2026-06-01T12:00Z');
   const before = await own('* * * * *');
@@ -163,9 +210,7 @@ it('tells when each job is due, for monitoring', async () => {
   fakeClock('2026-06-01T12:00Z');
   const [on, off] = [await own('*/5 * * * *'), await own('*/5 * * * *', { disabled: ' True ' })];
   await pass(6 * MINUTE, MINUTE);
-  const [lastDue, nextDue] = ['2026-06-01T12:05Z', '2026-06-01T12:10Z'].map(Date.parse);
-  expect(on.get(JOB_SCHEDULER).status()).toEqual([
-    { name: 'Tasks.run', lastDue, nextDue, period: 5 * MINUTE },
-  ]);
+  const nextDue = Date.parse('2026-06-01T12:10Z');
+  expect(on.get(JOB_SCHEDULER).status()).toEqual([{ name: 'Tasks.run', nextDue, period: 5 * MINUTE }]);
   expect(off.get(JOB_SCHEDULER).status()).toEqual([{ name: 'Tasks.run' }]);
 });

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { Inject } from '@nestjs/common';
 import { Cron, Interval, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { Test } from '@nestjs/testing';
 import { CronTime } from 'cron';
@@ -133,6 +134,27 @@ describe('through SchedulerRegistry', () => {
     await settle();
     expect(body).toHaveBeenCalledTimes(3);
     expect(seconds()).toEqual([1]);
+  });
+
+  it.each([false, true])('fireOnTick works from a bootstrap hook (disabled %s)', async (disabled) => {
+    class Tasks {
+      constructor(@Inject(SchedulerRegistry) readonly registry: SchedulerRegistry) {}
+
+      @Cron(EVERY_SECOND, { name: 'report' })
+      @SingletonCron({ disabled })
+      run() {
+        body();
+      }
+
+      async onApplicationBootstrap() {
+        await this.registry.getCronJob('report').fireOnTick();
+      }
+    }
+    await fleet.boot([Tasks], { imports: [ScheduleModule.forRoot()] });
+    await settle();
+    expect(body).toHaveBeenCalledTimes(1);
+    await pass(2000, 1000);
+    expect(body).toHaveBeenCalledTimes(disabled ? 1 : 3);
   });
 
   it('a job started in a request does not run in the context of that request', async () => {
