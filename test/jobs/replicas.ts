@@ -7,7 +7,7 @@ export class Replicas {
   readonly prefix = `${randomUUID()}:`;
   readonly children: Child[] = [];
 
-  constructor(private readonly redis: string) {}
+  constructor(readonly redis: string) {}
 
   /** Loads one process for each of `settings`. They boot when `boot` is called. */
   async load(...settings: { env?: object; [setting: string]: unknown }[]) {

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import timers from 'node:timers';
 import { filter, firstValueFrom, lastValueFrom, toArray } from 'rxjs';
 import { useChildren } from '../support/child.js';
 import { useRedis } from '../support/redis-server.js';
@@ -98,7 +99,7 @@ it('survives subscribers that throw or reject, and warns once of each', async ()
   const child = spawn(join(__dirname, 'throwing-listeners.ts'));
   expect(await child.next('done')).toMatchObject({ calls: 50, heard: 150, handled: 'piped' });
   expect(await child.exited).toBe(0);
-  expect(child.output.match(/LockListenerWarning/g)).toHaveLength(6);
+  expect(child.output.match(/LockListenerWarning/g)).toHaveLength(7);
 });
 
 describe('the log', () => {
@@ -154,6 +155,7 @@ describe('the log', () => {
   it('sums up a flood within its window, hides no other name behind it, and ends on the true state', async () => {
     const { engine, log } = await boot();
     const error = new Error('cause');
+    const setTimer = jest.spyOn(timers, 'setTimeout');
     for (const name of [...Array(1000).fill('loud'), 'quiet']) {
       engine.events.emit({ type: 'store-down', error });
       engine.events.emit({ type: 'ran-unlocked', error, keys: ['k'], name, mode: 'exclusive' });
@@ -161,7 +163,10 @@ describe('the log', () => {
     }
     expect(log).toHaveLength(7);
     expect(log[6].text).toMatch(/^quiet /);
-    await until(() => log.length > 7, 15_000);
+    expect(setTimer.mock.calls).toEqual([[expect.any(Function), 10_000]]);
+    const [[endWindow]] = setTimer.mock.calls;
+    setTimer.mockRestore();
+    endWindow();
     expect(log.slice(7).map(({ text }) => text)).toEqual([
       'The lock store is back after 5ms. (the last of 1999 such events)',
       'loud on k ran unlocked: cause (the last of 997 such events)',

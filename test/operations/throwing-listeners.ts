@@ -1,6 +1,6 @@
 // In a process of its own, since what matters is that the process lives.
 import { LockEngine, LockService, MemoryLockStore } from 'nestjs-distributed-lock';
-import { filter, map } from 'rxjs';
+import { filter, map, mergeWith, NEVER } from 'rxjs';
 
 function fail(message = 'listener'): never {
   throw new Error(message);
@@ -18,6 +18,7 @@ async function main() {
   events$.subscribe({ complete: () => fail() });
   events$.pipe(filter(({ type }) => type === 'released')).subscribe(() => fail());
   events$.pipe(map(() => fail())).subscribe();
+  events$.pipe(mergeWith(NEVER)).subscribe(() => fail());
   events$.pipe(map(() => fail('piped'))).subscribe({ error: ({ message }) => (report.handled = message) });
   events$.subscribe(() => report.heard++);
 

@@ -1,6 +1,8 @@
 import { STORE_TIMEOUT, TOKEN_RANGE } from '../../lib/stores/protocol.js';
+import { expectCronOnce } from '../support/cron-once.js';
 import { sleep, until } from '../support/wait.js';
 import { acquireOf, isRising, releaseOf, withServers } from './setup.js';
+import { createStore } from './store.js';
 
 const HOUR_IN_MICROS = 3600e6;
 const isUp = (replica) =>
@@ -75,6 +77,13 @@ describe('RedlockStore with a minority gone', () => {
     expect(await servers.holders('k')).toEqual([0, 0, 1]);
     a.links[2].heal();
     await servers.have('k', [0, 0, 0]);
+  });
+});
+
+describe.each([3, 2])('RedlockStore with %i of 3 servers up', (alive) => {
+  withServers('runs each tick of a job once', async ({ all, urls }) => {
+    await Promise.all(all.slice(alive).map((server) => server.kill()));
+    await expectCronOnce(() => createStore({ urls }));
   });
 });
 

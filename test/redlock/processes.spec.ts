@@ -1,10 +1,8 @@
 import { join } from 'node:path';
 import { sellOut, STOCK } from '../stores/support/shop.js';
 import { useChildren } from '../support/child.js';
-import { expectCronOnce } from '../support/cron-once.js';
 import { useRedis } from '../support/redis-server.js';
 import { until } from '../support/wait.js';
-import { createStore } from './store.js';
 
 const servers = [useRedis(), useRedis(), useRedis()];
 const store = () => ({
@@ -22,6 +20,4 @@ describe.each([3, 2])('RedlockStore across processes, with %i of 3 servers up', 
     await until(() => shops.every((shop) => shop.process.exitCode !== null), 5000);
     for (const shop of shops) expect([await shop.exited, shop.output]).toEqual([0, '']);
   }, 120_000);
-
-  it('runs each tick of a job once', () => expectCronOnce(() => createStore(store().settings)));
 });
