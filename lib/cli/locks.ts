@@ -16,7 +16,9 @@ const HOLDERS: View<LockInfo> = {
 export async function list(session: Session, start?: string): Promise<number> {
   const { engine, json } = session;
   const count = await printAll(HOLDERS, engine.registry.list(start), json);
-  if (count === 0 && !json) note(`No ${start ? 'such ' : ''}locks are held ${lookedAt(session)}`);
+  if (count === 0 && !json) {
+    note(`No ${start ? 'such ' : ''}locks are held ${lookedAt(session)}${hintFor(session, start ?? '')}`);
+  }
   return EXIT.done;
 }
 
@@ -66,6 +68,11 @@ async function confirm(): Promise<boolean> {
 }
 
 function noteFree(session: Session, key: string): void {
-  const hint = key.startsWith(session.prefix) ? '. Give the key as list shows it, without the prefix' : '';
-  note(`That lock is not held ${lookedAt(session)}${hint}`);
+  note(`That lock is not held ${lookedAt(session)}${hintFor(session, key)}`);
+}
+
+/** What people who are used to redis-cli type. */
+function hintFor({ prefix }: Session, typed: string): string {
+  if (typed.includes('*')) return '. A * is no wildcard: list takes the text that the keys start with';
+  return typed.startsWith(prefix) ? '. Give the key as list shows it, without the prefix' : '';
 }

@@ -78,6 +78,15 @@ it('finds the locks of another prefix and database, at an address as people type
   });
 });
 
+it('says why a pattern or a Redis key finds nothing', async () => {
+  await engine.acquire('order:42');
+  const outcomes = await Promise.all([run('list', 'order:*'), run('list', 'lock:{order')]);
+  expect(outcomes).toMatchObject([
+    { stdout: '', stderr: expect.stringContaining('no wildcard') },
+    { stdout: '', stderr: expect.stringContaining('without the prefix') },
+  ]);
+});
+
 it('shows any key as visible text that a shell reads back exactly', async () => {
   const keys = [
     '\x1b[2J\x1b]0;title\x07',
