@@ -20,6 +20,7 @@ function timetableOf(time: NestCronTime, timetables: CronTimetables): Timetable 
 export class CronJobTrigger implements Trigger {
   /** Several if ScheduleModule was imported more than once. With each, the `lastDate` that it last fired with. */
   private readonly cronJobs = new Map<NestCronJob, unknown>();
+  private firing: NestCronJob | undefined;
   private followed: NestCronTime | undefined;
   private ticker: Ticker | undefined;
   private stopped = false;
@@ -49,17 +50,27 @@ export class CronJobTrigger implements Trigger {
   async fire(callDirectly: () => unknown): Promise<unknown> {
     // Before the start, or where the job is disabled, there is no ticker. It can still be fired by hand.
     if (!this.ticker && !this.findCronJobs()) return;
-    const timed = [...this.cronJobs].find(
-      ([cronJob, lastDate]) => (cronJob.lastDate() ?? undefined) !== lastDate,
-    )?.[0];
+    const timed = this.firedByTimer();
     if (!timed) return callDirectly();
-    this.cronJobs.set(timed, timed.lastDate());
     if (!this.ticker) return;
     this.followChange();
     this.ticker.wake();
     await this.ticker.settled();
     // With waitForCompletion, its timer may have fired meanwhile without calling us.
     this.cronJobs.set(timed, timed.lastDate());
+  }
+
+  /** The `CronJob` whose timer is firing, if any. Only its timer sets a new `lastDate`. */
+  private firedByTimer(): NestCronJob | undefined {
+    for (const [cronJob, lastDate] of this.cronJobs) {
+      if ((cronJob.lastDate() ?? undefined) === lastDate) continue;
+      this.cronJobs.set(cronJob, cronJob.lastDate());
+      // After a missed deadline, one timer fires it twice in a row with the same `lastDate`.
+      this.firing = cronJob;
+      void Promise.resolve().then(() => (this.firing = undefined));
+      break;
+    }
+    return this.firing;
   }
 
   /** Gives whether ScheduleModule has registered any. */

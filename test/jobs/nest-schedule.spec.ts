@@ -69,6 +69,18 @@ it.each([
   expect(seconds()).toEqual([1]);
 });
 
+it('runs a tick once when cron, having missed a deadline, fires twice in a row', async () => {
+  const job = await cronJob(EVERY_SECOND);
+  const warn = jest.spyOn(console, 'warn').mockImplementation();
+  // As when the process is held up between working out the next time and reading the clock.
+  jest.spyOn(job.cronTime, 'getTimeout').mockReturnValueOnce(-4);
+  await pass(2000, 1000);
+  expect(warn.mock.calls).toEqual([[expect.stringContaining('Executing immediately')]]);
+  warn.mockRestore();
+  expect(body).toHaveBeenCalledTimes(2);
+  expect(seconds()).toEqual([1, 2]);
+});
+
 it('does not run in an app without the lock module', async () => {
   class Tasks {
     @Cron(EVERY_SECOND) @SingletonCron() run() {

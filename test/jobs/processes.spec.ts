@@ -29,7 +29,9 @@ function expectEachTickOnce(fleet: Replicas) {
     for (const { time, tick } of runs) expect(time - tick).toBeGreaterThanOrEqual(0);
     for (const { time, tick } of runs) expect(time - tick).toBeLessThan(2000);
   }
-  expect(fleet.children.map(({ output }) => output).join('')).toBe('');
+  // The cron package writes this by itself when it is started on the edge of a second.
+  const output = fleet.children.map((child) => child.output).join('');
+  expect(output.replace(/^\[Cron\] Missed execution deadline.*\n/gm, '')).toBe('');
 }
 
 scenario(
