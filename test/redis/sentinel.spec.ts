@@ -1,7 +1,11 @@
 import { Redis } from 'ioredis';
 import { Redis as Redis5 } from 'ioredis5';
+import { Link } from '../../lib/stores/redis/link.js';
+import { resolveSource } from '../../lib/stores/redis/source.js';
+import { RedisServer } from '../support/redis-server.js';
+import { freePort } from '../support/server-process.js';
 import { Sentinels } from '../support/topologies.js';
-import { until } from '../support/wait.js';
+import { sleep, until } from '../support/wait.js';
 import { scenario, subscribers } from './scene.js';
 
 const BUSY = { code: 'LOCK_BUSY' };
@@ -72,4 +76,49 @@ scenario('a silent Sentinel is passed over, and those it told of are remembered'
   await expect(knowsOne.withLock('b', async () => 'in')).resolves.toBe('in');
   await expect(scene.engine(sentinels.sentinels[1].url).ping()).rejects.toThrow('This server is a Sentinel');
   await expect(scene.engine(sentinels.nodes[1].server.url).ping()).rejects.toThrow('is a replica');
+});
+
+/** A Sentinel that knows no others, and names whatever is at `port`. */
+async function loneSentinel(scene, port: number) {
+  const config = `sentinel monitor locks 127.0.0.1 ${port} 2`;
+  return scene.own(RedisServer.launch({ config, args: ['--sentinel'] }));
+}
+
+const through = (sentinels) => ({
+  name: 'locks',
+  sentinels: sentinels.map(({ port }) => ({ host: '127.0.0.1', port })),
+});
+
+scenario('a Sentinel is reached behind more silent ones than one attempt has time for', async (scene) => {
+  const server = await scene.server();
+  const sentinel = await loneSentinel(scene, server.port);
+  const silent = await Promise.all([1, 2, 3].map(() => scene.proxy(sentinel)));
+  for (const proxy of silent) proxy.silence();
+  await enginesOn(scene, { redis: through([...silent, sentinel]) });
+  await until(async () => (await subscribers(server)) === 2);
+});
+
+scenario('a Sentinel that still names a dead primary is passed over', async (scene) => {
+  const server = await scene.server();
+  const sentinels = [await loneSentinel(scene, await freePort()), await loneSentinel(scene, server.port)];
+  await enginesOn(scene, { redis: through(sentinels) });
+  await until(async () => (await subscribers(server)) === 2);
+});
+
+scenario('closing just as the primary is reached leaves no connection to a Sentinel', async (scene) => {
+  const sentinel = await loneSentinel(scene, (await scene.server()).port);
+  for (const Client of [Redis, Redis5]) {
+    for (let round = 0; round < 10; round++) {
+      await new Promise((resolve) => {
+        // It is called just before the socket to the primary is made.
+        const natMap = () => (process.nextTick(() => resolve(link.close())), null);
+        const { server } = resolveSource(new Client({ ...through([sentinel]), natMap, lazyConnect: true }));
+        const link = new Link(server, { watchFailover: true });
+        link.start();
+      });
+    }
+  }
+  // Time for a stray connection to be made.
+  await sleep(200);
+  await until(async () => (await sentinel.client.info('clients')).includes('connected_clients:1\r'));
 });

@@ -1,6 +1,6 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { parseCount } from '../../option-checks.js';
-import { quietenSentinels, sentinelSettings } from './sentinel-clients.js';
+import { quietenSentinels, sentinelsAfter, sentinelSettings, sentinelsOf } from './sentinel-clients.js';
 
 /** A `Link` does its own reconnecting and timing, and the engine its own retries: ioredis must not act behind them. */
 const OWN_SETTINGS = {
@@ -35,25 +35,30 @@ const OWN_SETTINGS = {
 export interface ClientFactory {
   /** To be selected on each connection. */
   readonly db: number;
-  /** `watchFailover`: the connection ends as soon as a Sentinel announces another primary. */
-  create(watchFailover: boolean): Redis;
+  /**
+   * `watchFailover`: the connection ends as soon as a Sentinel announces another primary.
+   * `failed`: the client of the attempt before, if that led nowhere.
+   */
+  create(watchFailover: boolean, failed?: Redis): Redis;
 }
 
 /** Copies the settings of `template`, which is neither used nor changed. */
 export function clientsLike(template: Redis, overrides?: RedisOptions): ClientFactory {
   const { options, condition } = template;
-  let latest: Redis | undefined;
+  // The other connections ask the same Sentinel as this one, so that all reach one server.
+  let watcher: Redis | undefined;
   return {
     db: parseCount('The Redis database', condition?.select ?? options.db ?? 0, 0, 2 ** 31),
-    create(watchFailover) {
-      latest = template.duplicate({
+    create(watchFailover, failed) {
+      const client = template.duplicate({
         ...OWN_SETTINGS,
-        ...sentinelSettings(options, latest),
+        ...sentinelSettings(sentinelsAfter(failed) ?? sentinelsOf(watcher) ?? options.sentinels),
         ...overrides,
         failoverDetector: watchFailover,
       });
-      quietenSentinels(latest);
-      return latest;
+      quietenSentinels(client);
+      if (watchFailover) watcher = client;
+      return client;
     },
   };
 }

@@ -30,6 +30,7 @@ export class Link {
   /** The client, while it is ready for commands. */
   ready: Redis | undefined;
   private client: Redis | undefined;
+  private failed: Redis | undefined;
   private opening: Promise<Redis> | undefined;
   private settle: { resolve(client: Redis): void; reject(failure: Error): void } | undefined;
   private ticker: NodeJS.Timeout | undefined;
@@ -69,6 +70,7 @@ export class Link {
     const failure = explain(reason, true);
     const wasReady = this.ready !== undefined;
     this.ready = this.client = undefined;
+    this.failed = wasReady ? undefined : client;
     clearInterval(this.ticker);
     client.disconnect();
     if (wasReady) this.expectClient();
@@ -106,7 +108,7 @@ export class Link {
     if (!this.settle) this.expectClient();
     let client: Redis;
     try {
-      client = this.client = this.clients.create(this.hooks.watchFailover ?? false);
+      client = this.client = this.clients.create(this.hooks.watchFailover ?? false, this.failed);
     } catch (error) {
       // It runs functions from the user's options, such as natMap.
       this.fail(explain(error, true));

@@ -5,10 +5,13 @@ const SENTINEL_TIMEOUT = 750;
 /** ioredis would stay deaf to a restarted Sentinel for a minute. */
 const SENTINEL_RETRY = 1000;
 
+type Sentinels = RedisOptions['sentinels'];
+
 /** The part of ioredis 5 and 6 that talks to Sentinels. It has no public way to what is needed here. */
 interface SentinelConnector {
-  /** Those that it was given or told of, the last one that answered first. */
-  sentinelIterator?: { sentinels?: Partial<SentinelAddress>[] };
+  /** Those that it was given or told of, the last one that answered first, and how many it has asked since. */
+  sentinelIterator?: { sentinels?: Sentinels; cursor?: number };
+  failoverDetector?: { cleanup(): void } | null;
   connectToSentinel?: (address: SentinelAddress, options?: RedisOptions) => Redis;
 }
 
@@ -16,22 +19,36 @@ function connectorOf(client: Redis | undefined): SentinelConnector | undefined {
   return (client as { connector?: SentinelConnector } | undefined)?.connector;
 }
 
-/** Settings by which a new client carries on from `previous`, which may know more Sentinels than `options` list. */
-export function sentinelSettings(options: RedisOptions, previous: Redis | undefined): RedisOptions {
+/** The Sentinels that `client` knows, which may be more than it was given. */
+export function sentinelsOf(client: Redis | undefined): Sentinels {
+  return connectorOf(client)?.sentinelIterator?.sentinels;
+}
+
+/** The same, with those last that `failed` got nowhere with: they may be silent, or name a dead primary. */
+export function sentinelsAfter(failed: Redis | undefined): Sentinels {
+  const { sentinels, cursor = 0 } = connectorOf(failed)?.sentinelIterator ?? {};
+  // The last of several may only have run out of time.
+  const passed = Math.max(cursor - 1, 1);
+  return sentinels && [...sentinels.slice(passed), ...sentinels.slice(0, passed)];
+}
+
+export function sentinelSettings(sentinels: Sentinels): RedisOptions {
   return {
     role: 'master',
-    sentinels: connectorOf(previous)?.sentinelIterator?.sentinels ?? options.sentinels,
+    sentinels,
     sentinelCommandTimeout: SENTINEL_TIMEOUT,
     sentinelRetryStrategy: () => null,
     sentinelReconnectStrategy: () => SENTINEL_RETRY,
   };
 }
 
-/** Keeps the connections that `client` opens to Sentinels from printing errors, and from outliving it by seconds. */
+/** Keeps the connections that `client` opens to Sentinels from printing errors, and from outliving it. */
 export function quietenSentinels(client: Redis): void {
   const connector = connectorOf(client);
   const connect = connector?.connectToSentinel?.bind(connector);
   if (!connector || !connect) return;
+  // ioredis 5 starts to watch for failovers when the socket connects, even after `disconnect`.
+  client.once('end', () => connector.failoverDetector?.cleanup());
   connector.connectToSentinel = (address, options) =>
     connect(address, { ...options, disconnectTimeout: 0 }).on('error', () => undefined);
 }
