@@ -20,6 +20,15 @@ scenario('an address works as people type it', async (scene) => {
   for (const form of forms) expect([form, await scene.engine(form).tryAcquire('k')]).toEqual([form, null]);
 });
 
+scenario('a percent-encoded password and a database in the URL are used', async (scene) => {
+  const server = await scene.server();
+  const password = 'p@ss:/?#% é';
+  await server.client.acl('SETUSER', 'locks', 'on', `>${password}`, '~lock:*', '+@all', '-@dangerous');
+  const url = `redis://locks:${encodeURIComponent(password)}@127.0.0.1:${server.port}/2`;
+  await scene.engine(url).acquire('k', { wait: 0 });
+  expect(await server.client.info('keyspace')).toContain('db2:keys=1');
+});
+
 it.each([
   ['redis://user:se/cret@host:6379', 'percent-encoded'],
   ['redis://user:se#cret@host:6379', 'percent-encoded'],
@@ -29,6 +38,7 @@ it.each([
   ['redis://host/cache', 'not a Redis URL'],
   ['a:6379,b:6379', 'not a Redis URL'],
   ['undefined', 'not a Redis URL'],
+  [undefined, 'names no server'],
   [{ host: undefined, port: 6379 }, 'names no server'],
   [{ host: 'redis://:secret@host' }, 'more than a host'],
   [{ host: 'host:6379' }, 'more than a host'],
@@ -71,6 +81,7 @@ for (const [version, Client] of [
       const client = new Client(server.url, {
         keyPrefix: 'app:',
         commandTimeout: 5000,
+        disconnectTimeout: 0,
         enableAutoPipelining: true,
       });
       scene.defer(() => client.disconnect());
@@ -90,6 +101,10 @@ for (const [version, Client] of [
         new Client(server.url, { username: 'nobody', password: 'pw', lazyConnect: true }),
       );
       await expect(stranger.acquire('k')).rejects.toThrow('Check the user name and password');
+
+      const outliving = scene.engine(client);
+      await client.quit();
+      await expect(outliving.withLock('k', async () => 'in', { wait: 0 })).resolves.toBe('in');
     },
   );
 }

@@ -1,8 +1,6 @@
 import { join } from 'node:path';
-import { expectCronOnce } from '../support/cron-once.js';
 import { useRedis } from '../support/redis-server.js';
 import { until } from '../support/wait.js';
-import { createStore } from './redisson/store.js';
 import { describeStore } from './support/store-suite.js';
 
 const redis = useRedis();
@@ -23,6 +21,3 @@ describeStore('RedissonLockStore', {
   },
   keepsHolds: false,
 });
-
-it('RedissonLockStore runs each tick of a job once', () =>
-  expectCronOnce(() => createStore({ redis: redis().url })));

@@ -22,7 +22,7 @@ export type Connector = (context: StoreContext) => StoreConnection;
 
 /** Checks what the user gave, and gives the function that connects an app. */
 export function redisConnector(
-  redis: RedisSource,
+  redis: RedisSource | undefined,
   options: RedisLockStoreOptions,
   dialect: Dialect,
 ): Connector {

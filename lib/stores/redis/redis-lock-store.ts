@@ -13,7 +13,8 @@ export class RedisLockStore implements LockStore {
   // A private name keeps the password out of a logged store.
   readonly #connect: Connector;
 
-  constructor(redis: RedisSource, options: RedisLockStoreOptions = {}) {
+  /** Throws if `redis` is `undefined`, as an unset environment variable is. */
+  constructor(redis: RedisSource | undefined, options: RedisLockStoreOptions = {}) {
     this.#connect = redisConnector(redis, options, OWN_DIALECT);
   }
 

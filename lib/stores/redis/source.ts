@@ -34,7 +34,7 @@ export type Target = { readonly keyPrefix: string } & (
   | { readonly server?: undefined; readonly options?: undefined; readonly cluster: ClusterSeeds }
 );
 
-export function resolveSource(source: RedisSource): Target {
+export function resolveSource(source: RedisSource | undefined): Target {
   // By shape, since the app's client may come from another copy of ioredis.
   const shape = (source ?? {}) as Partial<Pick<Redis, 'isCluster' | 'duplicate' | 'status'>>;
   if (shape.isCluster) {

@@ -1,8 +1,9 @@
 import type { Redis } from 'ioredis';
+import type { ClientFactory } from './client-factory.js';
 import { clientsAt, discoverLayout } from './cluster-layout.js';
 import { explain } from './failures.js';
 import { Link } from './link.js';
-import { type RedisSource, resolveSource } from './source.js';
+import { type ClusterSeeds, type RedisSource, resolveSource } from './source.js';
 
 /**
  * Runs `visit` with a plain client for each primary behind `source`, and closes the clients afterwards.
@@ -13,8 +14,7 @@ export async function visitPrimaries<T>(
   visit: (client: Redis) => Promise<T>,
 ): Promise<PromiseSettledResult<T>[]> {
   const { server, cluster } = resolveSource(source);
-  const addresses = cluster && new Set((await discoverLayout(cluster.seeds)).map(({ primary }) => primary));
-  const primaries = cluster ? [...(addresses ?? [])].map((address) => clientsAt(cluster, address)) : [server];
+  const primaries = cluster ? await primariesOf(cluster) : [server];
   return Promise.allSettled(
     primaries.map(async (clients) => {
       const link = new Link(clients);
@@ -27,4 +27,9 @@ export async function visitPrimaries<T>(
       }
     }),
   );
+}
+
+async function primariesOf(cluster: ClusterSeeds): Promise<ClientFactory[]> {
+  const addresses = new Set((await discoverLayout(cluster.seeds)).map(({ primary }) => primary));
+  return [...addresses].map((address) => clientsAt(cluster, address));
 }
