@@ -4,7 +4,7 @@ import type { Verdict } from './hold.js';
 import type { Alarm } from './schedule.js';
 
 /** The longest that an ended call waits for others to be confirmed with it. */
-const DELAY = 2;
+const DELAY = 4;
 
 /**
  * The calls that have ended under one grant, and wait for a word from the store that is newer than their end.
@@ -33,7 +33,7 @@ export class Confirmations implements Alarm {
     if (this.hurried) return;
     const { schedule, dispatcher } = this.grant.runtime;
     // Callers often come back once confirmed. If they do before the line runs dry, the turn is not cut short.
-    if (this.added - this.asked <= 3 * waiting) return schedule.bringForward(this, time + DELAY);
+    if (this.added - this.asked <= 5 * waiting) return schedule.bringForward(this, time + DELAY);
     this.hurried = true;
     dispatcher.atEndOfTurn(() => this.ring());
   }

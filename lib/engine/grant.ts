@@ -14,7 +14,7 @@ import type { Waiter } from './waiter.js';
 import { Watchdog } from './watchdog.js';
 
 /** How long a process may pass a grant among its own callers before it asks the store again. */
-const TURN = 5;
+const TURN = 10;
 
 /** What the store gave this process for one key. It lasts while holds are in it, and is then given back. */
 export class Grant implements Linked<Grant>, Alarm {

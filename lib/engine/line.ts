@@ -10,6 +10,8 @@ import type { Queue, Waiter } from './waiter.js';
 
 /** A semaphore's line asks for several permits at once, up to this many. */
 const MAX_REQUESTS = 1024;
+/** A turn's last body usually ends within this, and the next request then shares a batch with the release. */
+const LAST_BODY = 2;
 
 /**
  * Local callers of one key, in arrival order, that the store sees as one waiter. They pass each grant among
@@ -121,7 +123,7 @@ export class Line implements Queue, Alarm {
     let wanted = Math.min(this.waiters.size, this.permits, MAX_REQUESTS);
     if (head && this.permits === EXCLUSIVE && this.latest?.mayPassTo(head, now())) {
       wanted = 0;
-      schedule.bringForward(this, this.latest.turnEnd);
+      schedule.bringForward(this, this.latest.turnEnd + LAST_BODY);
     } else {
       schedule.clear(this);
     }
