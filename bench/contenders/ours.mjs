@@ -5,36 +5,28 @@ import { connect } from './clients.mjs';
 
 const { DistributedLockModule, Locked, LockService, ReadLock, Semaphore } = locks;
 
-class Shop {
-  exclusive(key, body) {
-    return body();
-  }
-  read(key, body) {
-    return body();
-  }
-  fair(key, body) {
-    return body();
-  }
-  multi(keys, body) {
-    return body();
-  }
-  semaphore(key, body) {
-    return body();
-  }
-}
-for (const [method, decorator] of Object.entries({
+const DECORATORS = {
   exclusive: Locked('bench:<key>'),
   read: ReadLock('bench:<key>'),
   fair: Locked('bench:<key>', { fair: true }),
-  multi: Locked('bench:<keys[]>'),
+  multi: Locked('bench:<key[]>'),
   semaphore: Semaphore('bench:<key>', { permits: 8 }),
-})) {
-  const descriptor = Object.getOwnPropertyDescriptor(Shop.prototype, method);
-  Object.defineProperty(
-    Shop.prototype,
-    method,
-    Reflect.decorate([decorator], Shop.prototype, method, descriptor),
-  );
+};
+
+/** A provider with a locked method for each of `modes`. */
+function defineShop(modes) {
+  class Shop {}
+  for (const mode of modes) {
+    const value = function (key, body) {
+      return body();
+    };
+    Object.defineProperty(
+      Shop.prototype,
+      mode,
+      Reflect.decorate([DECORATORS[mode]], Shop.prototype, mode, { value }),
+    );
+  }
+  return Shop;
 }
 
 async function storeOptions(target) {
@@ -47,6 +39,8 @@ async function storeOptions(target) {
 
 /** A Nest app with default options. */
 export async function createApp(target, imports = []) {
+  // A mode that the store lacks would stop the boot.
+  const Shop = defineShop(target.redlock || target.store ? ['exclusive'] : Object.keys(DECORATORS));
   const root = {
     module: class Bench {},
     imports: [DistributedLockModule.forRoot(await storeOptions(target)), ...imports],

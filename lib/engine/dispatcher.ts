@@ -10,6 +10,8 @@ import { type Alarm, now, type Schedule } from './schedule.js';
 
 /** A full batch leaves at once, so that the store works on it while this process builds the next. */
 const BATCH_WEIGHT = 32;
+/** A store that has nothing to do gets its first batch sooner. */
+const FIRST_BATCH_WEIGHT = 4;
 /** Nobody waits for a renewal, so more of them share a batch. */
 export const RENEWAL_WEIGHT = 1 / 5;
 /** More would only queue in the store, where they time out and hold up renewals. */
@@ -36,7 +38,7 @@ export class Dispatcher {
   send<O extends Operation>(operation: O, callback: Callback<Replies[O['type']]>, weight = 1): void {
     const batch = (this.building ??= new Batch(this));
     batch.add(operation, callback as Callback<Reply>, weight);
-    if (batch.weight >= BATCH_WEIGHT) this.flush();
+    if (batch.weight >= (this.inFlight.size > 0 ? BATCH_WEIGHT : FIRST_BATCH_WEIGHT)) this.flush();
     else this.queueFlush();
   }
 

@@ -23,15 +23,25 @@ local function renewSolo(key, fields)
   return tonumber(token)
 end
 
+-- For a grant that has gone on to later tokens than the stored one.
+local function storedToken(value, fields)
+  local id, token = match(value, '^(%S+ )(%d+) 1 ')
+  token = id and fields:find(id, 1, true) == 1 and tonumber(token)
+  return token and token < nowMicros and token or nil
+end
+
 -- Takes a run of releases in two commands, and answers those that were solo.
 local function releaseSolos(first, last)
   local values, find = call('MGET', unpack(keys, first, last)), string.find
   local freed, seen, count = {}, {}, 0
   for i = first, last do
     local key, value = keys[i], values[i - first + 1]
-    if value and not seen[key] and not opened[key] and find(value, operations[i], 1, true) == 1 then
+    if value and not seen[key] and not opened[key] then
+      replies[i] = find(value, operations[i], 1, true) == 1 and 1 or storedToken(value, operations[i])
+    end
+    if replies[i] then
       count = count + 1
-      freed[count], replies[i] = key, 1
+      freed[count] = key
     end
     seen[key] = true
   end
