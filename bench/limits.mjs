@@ -58,6 +58,7 @@ const measures = {
     await redis.slowlog('RESET');
     globalThis.gc();
     const heapBefore = process.memoryUsage().heapUsed;
+    const scriptsBefore = await scripts();
     const start = performance.now();
     const locks = await times(size, (index) => service.acquire(`held:${index}`));
     const acquiredAt = performance.now();
@@ -72,6 +73,8 @@ const measures = {
       bytes,
       locksPerRenewal: size / renewals,
       slowestScript: slow.reduce((most, [, , micros]) => Math.max(most, micros), 0) / 1000,
+      scripts: (await scripts()) - scriptsBefore,
+      over5ms: slow.filter(([, , micros]) => micros > 5000).length,
       lost: outcomes.filter(({ status }) => status === 'rejected').length,
     };
   },

@@ -31,11 +31,11 @@ export async function* measureLimits(rounds: number): AsyncIterable<Row> {
   const reentry = await measure('reentry', 200_000);
   yield ['nested re-entry', `${reentry.micros.toFixed(1)} µs, ${reentry.scripts} round trips`];
   for (const size of [10_000, 100_000]) {
-    const { bytes, locksPerRenewal, slowestScript, lost } = await measure('held', size);
+    const { bytes, locksPerRenewal, slowestScript, scripts, over5ms, lost } = await measure('held', size);
     yield [
       `${whole(size)} locks held`,
       `${whole(bytes)} bytes of heap each, one renewal call per ${whole(locksPerRenewal)}, ` +
-        `slowest script ${slowestScript.toFixed(1)} ms, ${lost} lost`,
+        `slowest script ${slowestScript.toFixed(1)} ms (${over5ms} of ${whole(scripts)} over 5 ms), ${lost} lost`,
     ];
   }
   for (const [title, name, sizes] of [

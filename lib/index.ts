@@ -13,7 +13,7 @@ export {
   type LossReason,
   type UnavailableReason,
 } from './errors.js';
-export type { LockEvent } from './events.js';
+export type { LockEvent, SkipReason } from './events.js';
 export { type JobRecord, listJobs } from './jobs/job-records.js';
 export type { LockKey } from './keys.js';
 export type { Lock, LockHolder, LockInfo, LockMode } from './lock.js';

@@ -13,7 +13,7 @@ const BATCH_WEIGHT = 32;
 /** A store that has nothing to do gets its first batch sooner. */
 const FIRST_BATCH_WEIGHT = 4;
 /** Nobody waits for a renewal, so more of them share a batch. */
-export const RENEWAL_WEIGHT = 1 / 5;
+export const RENEWAL_WEIGHT = 1 / 4;
 /** More would only queue in the store, where they time out and hold up renewals. */
 const MAX_BATCHES_IN_FLIGHT = 64;
 

@@ -52,7 +52,8 @@ export function holderIds(text: string): string[] {
 type Result = Omit<Outcome, 'changed'>;
 
 function applyToLock(text: string | undefined, operations: LockOperation[], nowMicros: number): Result {
-  const state = text === undefined ? new LockState() : LockState.fromDocument(parseDocument<LockDocument>(text));
+  const state =
+    text === undefined ? new LockState() : LockState.fromDocument(parseDocument<LockDocument>(text));
   const steps = operations.map((operation) => transition(state, operation, nowMicros));
   return {
     replies: steps.map(({ reply }) => reply),

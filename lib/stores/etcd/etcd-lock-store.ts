@@ -10,7 +10,7 @@ export class EtcdLockStore implements LockStore {
   readonly #settings: EtcdSettings;
 
   /** @param endpoints The members of one cluster, as `'https://user:password@a:2379,https://b:2379'` or a list. */
-  constructor(endpoints: string | readonly string[], options: EtcdLockStoreOptions = {}) {
+  constructor(endpoints: string | readonly string[] | undefined, options: EtcdLockStoreOptions = {}) {
     this.#settings = readSettings(endpoints, options);
   }
 

@@ -1,9 +1,8 @@
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { text as readText } from 'node:stream/consumers';
-import { clearTimeout, setTimeout } from 'node:timers';
 import { toError } from '../../errors.js';
-import { STORE_TIMEOUT } from '../protocol.js';
+import { watchForSilence } from '../silence.js';
 import { StoreError } from '../store.js';
 import type { EtcdSettings } from './settings.js';
 
@@ -91,9 +90,7 @@ export class Gateway {
     const headers = { 'grpc-metadata-hasleader': 'true', ...(token && { authorization: token }) };
     const url = `${settings.endpoints[this.member]}/v3/${path}`;
     const request = this.transport.request(url, { method: 'POST', agent, headers });
-    const timeout = (): unknown =>
-      request.destroy(new Error(`etcd did not answer within ${STORE_TIMEOUT} ms`));
-    const timer = setTimeout(timeout, STORE_TIMEOUT);
+    const answered = watchForSilence('etcd', (failure) => request.destroy(failure));
     try {
       const response = await new Promise<IncomingMessage>((resolve, reject) =>
         request.on('response', resolve).on('error', reject).end(JSON.stringify(body)),
@@ -105,7 +102,7 @@ export class Gateway {
       this.leaveMember(agent, error);
       throw this.whyLeft;
     } finally {
-      clearTimeout(timer);
+      answered();
     }
   }
 

@@ -20,7 +20,7 @@ export class RedissonLockStore implements LockStore {
   // A private name keeps the password out of a logged store.
   readonly #connect: Connector;
 
-  constructor(redis: RedisSource, options: RedissonLockStoreOptions = {}) {
+  constructor(redis: RedisSource | undefined, options: RedissonLockStoreOptions = {}) {
     checkOptionNames('RedissonLockStore', options, ['namePrefix', 'replicas', 'allowEviction']);
     const { namePrefix = '', ...shared } = options;
     if (typeof namePrefix !== 'string')

@@ -18,7 +18,7 @@ export class RedlockStore implements LockStore {
   private readonly stores: readonly LockStore[];
 
   /** `options` apply to every server. */
-  constructor(servers: readonly RedisSource[], options?: RedisLockStoreOptions) {
+  constructor(servers: readonly (RedisSource | undefined)[], options?: RedisLockStoreOptions) {
     const isList: boolean = Array.isArray(servers);
     if (!isList || servers.length < FEWEST_SERVERS) {
       throw new LockUsageError(
@@ -55,7 +55,7 @@ export class RedlockStore implements LockStore {
 }
 
 /** Leaves out the database, since two of them on one server fail together. */
-function addressOf(server: RedisSource): unknown {
+function addressOf(server: RedisSource | undefined): unknown {
   const { options } = resolveSource(server);
   if (!options || options.sentinels || options.Connector) return server;
   return options.path ?? `${options.host?.toLowerCase()}:${options.port}`;

@@ -113,7 +113,10 @@ class Step {
     const reply = holder.phase === 'held' ? holder.token : 0;
     holder.expires = Math.max(holder.expires, now + lease);
     state.top = Math.max(state.top, token);
-    if (token > holder.token) Object.assign(holder, { token, since: now, label });
+    if (token > holder.token) {
+      // A token tells when it was given out, unless it is ahead of the clock.
+      Object.assign(holder, { token, since: Math.min(now, Math.floor(token / 1000)), label });
+    }
     if (permits > holder.permits) {
       state.removeHolder(id, holder);
       state.addHolder(id, { ...holder, permits });

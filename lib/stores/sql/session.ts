@@ -1,5 +1,4 @@
-import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
-import { STORE_TIMEOUT } from '../protocol.js';
+import { watchForSilence } from '../silence.js';
 import { StoreError } from '../store.js';
 import type { Dialect, Driver, Rows } from './dialect.js';
 
@@ -49,11 +48,7 @@ export class Session {
   }
 
   private async step<T>(start: () => Promise<T>, untouched: boolean): Promise<T> {
-    let done = false;
-    const timer = setTimeout(() => {
-      // After a pause of this process, the answer may be waiting in the socket.
-      setImmediate(() => done || this.lose(new Error(`it did not answer within ${STORE_TIMEOUT} ms`)));
-    }, STORE_TIMEOUT);
+    const answered = watchForSilence('it', (failure) => this.lose(failure));
     try {
       return await new Promise<T>((resolve, reject) => {
         if (this.ended) return reject(this.ended);
@@ -63,8 +58,7 @@ export class Session {
     } catch (error) {
       throw new SqlError(error as Error, this.dialect.causeOf(error), untouched);
     } finally {
-      done = true;
-      clearTimeout(timer);
+      answered();
     }
   }
 }

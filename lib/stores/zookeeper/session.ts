@@ -1,6 +1,6 @@
 import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import zookeeper, { type Client } from 'node-zookeeper-client';
-import { STORE_TIMEOUT } from '../protocol.js';
+import { watchForSilence } from '../silence.js';
 import { StoreError } from '../store.js';
 import { type ConnectionManager, managerOf, type ZookeeperSettings } from './settings.js';
 
@@ -51,10 +51,9 @@ export class Session {
     if (++this.requests > MAX_REQUESTS) this.end(new Error('the ZooKeeper session is being replaced'));
     if (this.ended) return Promise.reject(this.ended);
     return new Promise((resolve, reject) => {
-      const timeout = (): void => this.end(new Error(`ZooKeeper did not answer within ${STORE_TIMEOUT} ms`));
-      const timer = setTimeout(timeout, STORE_TIMEOUT);
+      const answered = watchForSilence('ZooKeeper', (failure) => this.end(failure));
       const done: Done<T> = (error, result) => {
-        clearTimeout(timer);
+        answered();
         this.pending.delete(done);
         const { name } = (error ?? {}) as { name?: string };
         if (!error) resolve(result);

@@ -14,7 +14,7 @@ export class ZookeeperLockStore implements LockStore {
   readonly #settings: ZookeeperSettings;
 
   /** @param zookeeper `'a:2181,b:2181/chroot'`, or the app's own client, whose servers and credentials are copied. */
-  constructor(zookeeper: string | ZookeeperClient, options: ZookeeperLockStoreOptions = {}) {
+  constructor(zookeeper: string | ZookeeperClient | undefined, options: ZookeeperLockStoreOptions = {}) {
     this.#settings = readSettings(zookeeper, options);
   }
 

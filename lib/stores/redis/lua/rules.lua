@@ -84,7 +84,9 @@ local function renew(lock, fields)
   local reply = holder.phase == 'held' and tonumber(holder.token) or 0
   edit(lock, 'h:' .. id).expires = watch(header, math.max(holder.expires, now + lease))
   lock.top = math.max(lock.top, tonumber(token))
-  if tonumber(token) > tonumber(holder.token) then holder.token, holder.since, holder.label = token, now, label end
+  if tonumber(token) > tonumber(holder.token) then
+    holder.token, holder.since, holder.label = token, math.min(now, math.floor(token / 1000)), label
+  end
   if permits > holder.permits then
     countHolder(header, holder.permits, -1)
     countHolder(header, permits, 1)

@@ -2,6 +2,7 @@
 -- These shortcuts take its plainest cases and leave any other to the rules. They read with MGET, which unlike
 -- GET raises no error when the lock is a hash.
 
+local TOKEN_RANGE = 10000
 local preparedTerms, expiry, afterId
 
 local function acquireSolo(key, id, terms)
@@ -13,14 +14,20 @@ local function acquireSolo(key, id, terms)
 end
 
 local function renewSolo(key, fields)
-  local grant, token, permits, lease = match(fields, '^(%S+ (%d+)) (%d+) (%d+)')
-  local value = call('MGET', key)[1]
-  if not value or value:find(grant .. ' 1 ' .. permits .. ' ', 1, true) ~= 1 then return nil end
-  if lease ~= '0' then
+  local id, token, permits, lease, label = match(fields, '^(%S+) (%d+) (%d+) (%d+) %d (.*)')
+  local heldId, heldToken, heldPermits = match(call('MGET', key)[1] or '', '^(%S+) (%d+) 1 (%d+)')
+  if heldId ~= id or heldPermits ~= permits then return nil end
+  local expires = math.max(now + lease, call('PEXPIRETIME', key))
+  if token ~= heldToken then
+    -- The key's own expiry has to cover the tokens that the grant may go on to use.
+    local raised = tonumber(token)
+    if raised < tonumber(heldToken) or raised >= nowMicros or raised + TOKEN_RANGE > expires * 1000 then return nil end
+    call('SET', key, id .. ' ' .. token .. ' 1 ' .. permits .. ' ' .. label, 'PXAT', whole(expires))
+  elseif lease ~= '0' then
     -- Always a write, even if it changes nothing: WAIT covers only the writes of its own connection.
-    call('PEXPIREAT', key, whole(math.max(now + lease, call('PEXPIRETIME', key))))
+    call('PEXPIREAT', key, whole(expires))
   end
-  return tonumber(token)
+  return tonumber(heldToken)
 end
 
 -- For a grant that has gone on to later tokens than the stored one.
