@@ -53,7 +53,7 @@ export function resolveEngineOptions(options: EngineOptions = {}): EngineSetting
 function resolveStore({ redis, store }: EngineOptions): LockStore {
   const hasRedis = Boolean(typeof redis === 'string' ? redis.trim() : redis);
   if (hasRedis && store) throw new LockUsageError('Give either redis or store, not both.');
-  if (hasRedis) return new RedisLockStore(redis as RedisSource);
+  if (hasRedis) return new RedisLockStore(redis);
   if (!store) {
     throw new LockUsageError(
       "Locks need a store, but neither redis nor store is set. Pass { redis: 'redis://host:6379' }, and check " +

@@ -1,14 +1,13 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import type { LockEngine } from '../lib/engine/engine.js';
+import type { Body } from '../lib/engine/run-body.js';
 import type { LockEvent } from '../lib/events.js';
 import type { LockKey } from '../lib/keys.js';
 import type { Lock, LockInfo } from '../lib/lock.js';
 import type { LockOptions } from '../lib/terms.js';
 import { LOCK_ENGINE } from './constants.js';
 import { eventStream } from './event-stream.js';
-
-type Body<T> = (lock: Lock) => T | PromiseLike<T>;
 
 /** Takes locks from code. A key names the same lock here and in the decorators. */
 @Injectable()
