@@ -78,12 +78,13 @@ scenario('a release is answered while a WAIT is blocked', async (scene) => {
   const engine = await scene.connected(redis);
   const lock = await engine.acquire('held');
   topology.isolate(primary);
-  const waits = await callsOf(primary, 'wait');
   engine.acquire('stalled').catch(() => undefined);
   await until(async () => (await primary.info()).blocked_clients === '1');
+  // Redis 7.0 counts a WAIT when it blocks and later versions when it ends. Either way, a next one adds to this.
+  const waits = await callsOf(primary, 'wait');
   await lock.release();
   expect(await primary.client.exists('lock:{held}')).toBe(0);
-  expect([(await primary.info()).blocked_clients, await callsOf(primary, 'wait')]).toEqual(['1', waits + 1]);
+  expect([(await primary.info()).blocked_clients, await callsOf(primary, 'wait')]).toEqual(['1', waits]);
 });
 
 scenario('a batch takes one WAIT, and releases and refusals take none', async (scene) => {
