@@ -21,8 +21,9 @@ async function scripts() {
   return Number(/cmdstat_evalsha:calls=(\d+)/.exec(await redis.info('commandstats'))?.[1] ?? 0);
 }
 
-/** The cost of a hand-over, over the same 100,000 or 10,000 calls however many wait at a time. */
-async function handOver(options, calls) {
+/** The cost of a hand-over while `size` calls wait, over at least 5,000 of them. */
+async function handOver(options) {
+  const calls = Math.max(size, 5000);
   const { service } = await createApp({ urls: [url] });
   const drain = async (waiters) => {
     const gate = await service.acquire('hot');
@@ -33,7 +34,7 @@ async function handOver(options, calls) {
     await Promise.all([gate.release(), queued]);
     return performance.now() - start;
   };
-  await drain(calls / 5);
+  await drain(5000);
   let elapsed = 0;
   for (let done = 0; done < calls; done += size) elapsed += await drain(size);
   return { micros: (elapsed * 1000) / calls };
@@ -79,8 +80,8 @@ const measures = {
     };
   },
 
-  waiters: () => handOver({}, 100_000),
-  fairWaiters: () => handOver({ fair: true }, 10_000),
+  waiters: () => handOver({}),
+  fairWaiters: () => handOver({ fair: true }),
 
   /** What every `await` in the app pays once an AsyncLocalStorage is in use. */
   async context() {

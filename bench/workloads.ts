@@ -11,8 +11,15 @@ export interface Workload {
 
 export const REDISSON = 'Redisson (Java)';
 export const FLOOR = 'SET NX (floor)';
-const QUORUM_PEERS = ['redis-semaphore', '@sesamecare-oss/redlock', 'redlock-universal'];
-const ALL_PEERS = [...QUORUM_PEERS, 'node-redisson', 'murlock', FLOOR, REDISSON];
+const ALL_PEERS = [
+  'redis-semaphore',
+  '@sesamecare-oss/redlock',
+  'redlock-universal',
+  'node-redisson',
+  'murlock',
+  FLOOR,
+  REDISSON,
+];
 /** The two that lead the headline workloads. */
 const LEADERS = ['redis-semaphore', 'redlock-universal'];
 
@@ -72,7 +79,7 @@ export const workloads: Workload[] = [
   ...shapes('topologies', '1 ms round trip: ', { target: 'delayed' }),
   ...shapes('topologies', 'Cluster: ', { target: 'cluster' }),
   ...shapes('topologies', 'with a replica: ', { target: 'replicated' }),
-  ...shapes('topologies', 'RedLock: ', { target: 'RedLock', peers: QUORUM_PEERS }),
+  ...shapes('topologies', 'RedLock: ', { target: 'RedLock' }),
 
   ...['Redis', 'RedLock', 'Redisson', 'PostgreSQL', 'MariaDB', 'etcd', 'ZooKeeper'].flatMap((target) =>
     shapes('stores', '', { target, peers: [] }),

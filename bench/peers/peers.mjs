@@ -1,6 +1,7 @@
 // Each peer gives a function from a workload's settings to `(key, body) => Promise`. They are loaded on demand,
 // so that none is in another's process. Where a peer lets us skip its renewal timer, we do, since that is faster.
 import { randomUUID } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { lockClients } from '../contenders/clients.mjs';
 
@@ -63,8 +64,13 @@ export const peers = {
   async 'node-redisson'({ urls }) {
     const { Redisson } = await import('node-redisson');
     const { hostname: host, port } = new URL(urls[0]);
+    // It adds a listener for each waiter. One that misses its wake-up sleeps out the lease, so that is kept short.
+    setMaxListeners(0);
     const open = (enableAutoPipelining) =>
-      new Redisson({ redis: { options: { host, port: Number(port), enableAutoPipelining } } });
+      new Redisson({
+        redis: { options: { host, port: Number(port), enableAutoPipelining } },
+        lockWatchdogTimeout: 300n,
+      });
     const clients = { on: open(true), off: open(false) };
     return ({ pipelining }) =>
       (key, body) => {
