@@ -78,6 +78,19 @@ describe('RedlockStore with a minority gone', () => {
     a.links[2].heal();
     await servers.have('k', [0, 0, 0]);
   });
+
+  withServers('frees it also when the app is idle and hears no hint of its return', async (servers) => {
+    const a = await servers.replica();
+    a.links[0].delay(20);
+    a.links[1].delay(20);
+    const lock = await a.acquire('k');
+    await servers.have('k', [1, 1, 1]);
+    a.links[2].refuse();
+    await lock.release();
+    a.links[2].heal();
+    a.links[2].silence(({ isSubscriber }) => isSubscriber);
+    await servers.have('k', [0, 0, 0]);
+  });
 });
 
 describe.each([3, 2])('RedlockStore with %i of 3 servers up', (alive) => {

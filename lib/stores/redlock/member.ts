@@ -1,6 +1,9 @@
 import { emitWarning, nextTick } from 'node:process';
+import { clearTimeout, setTimeout } from 'node:timers';
 import type { Operation, Replies, Reply } from '../operations.js';
 import type { StoreConnection, StoreFailure } from '../store.js';
+
+const REMINDER_INTERVAL = 250;
 
 interface Letter {
   operation: Operation;
@@ -14,7 +17,9 @@ export class Member {
   absent = false;
   private outbox: Letter[] = [];
   private readonly owed: Operation[] = [];
+  private reminder: NodeJS.Timeout | undefined;
   private warned = false;
+  private closed = false;
 
   constructor(
     readonly index: number,
@@ -34,7 +39,23 @@ export class Member {
 
   /** Sends `operation` once the server answers again. */
   owe(operation: Operation): void {
+    if (this.closed) return;
     this.owed.push(operation);
+    // An idle app sends nothing else that could show that the server is back. One answer brings out the rest.
+    this.reminder ??= setTimeout(() => {
+      this.reminder = undefined;
+      this.pay(this.owed.splice(-1));
+    }, REMINDER_INTERVAL).unref();
+  }
+
+  close(): Promise<void> {
+    this.closed = true;
+    clearTimeout(this.reminder);
+    return this.connection.close();
+  }
+
+  private pay(operations: readonly Operation[]): void {
+    for (const operation of operations) this.ask(operation).catch(() => this.owe(operation));
   }
 
   /** The other servers hide a wrong setting of this one until the day that its vote is needed. */
@@ -56,7 +77,7 @@ export class Member {
         this.absent = typeof outcome === 'object' && 'message' in outcome;
         if (this.absent) return reject(this.noted(outcome as StoreFailure));
         resolve(outcome as Reply);
-        if (this.owed.length > 0) for (const operation of this.owed.splice(0)) this.tell(operation);
+        if (this.owed.length > 0) this.pay(this.owed.splice(0));
       },
     );
   }

@@ -54,7 +54,7 @@ export class RedlockConnection implements StoreConnection {
   async close(): Promise<void> {
     this.quorum.closed = true;
     this.claims.close();
-    await Promise.all(this.quorum.members.map(({ connection }) => connection.close()));
+    await Promise.all(this.quorum.members.map((member) => member.close()));
   }
 
   private apply(operation: Operation): Promise<Reply> {

@@ -1,5 +1,6 @@
 import type { Acquire, Release, Renew, Replies } from '../operations.js';
 import { STORE_TIMEOUT } from '../protocol.js';
+import type { StoreFailure } from '../store.js';
 import type { Member } from './member.js';
 
 /** The lease of a grant on one server until a majority has agreed, so that one left over is soon gone. */
@@ -21,6 +22,8 @@ export class Seat {
   private undone = 0;
   private released = false;
   private owing = false;
+  /** A confirmation has gone unanswered, so the server may have the grant for a whole lease. */
+  private inDoubt = false;
 
   constructor(
     readonly member: Member,
@@ -41,7 +44,13 @@ export class Seat {
   /** Extends a trial grant and tells the server the agreed token. Gives the token that it had, or 0. */
   async confirm(operation: Renew): Promise<number> {
     const { id } = this;
-    const stored = await this.member.ask({ ...operation, id });
+    let stored: number;
+    try {
+      stored = await this.member.ask({ ...operation, id });
+    } catch (error) {
+      this.inDoubt ||= !(error as StoreFailure).untouched;
+      throw error;
+    }
     if (id === this.id) this.token = stored && Math.max(stored, operation.token);
     return stored;
   }
@@ -59,7 +68,7 @@ export class Seat {
       if (
         operation.type === 'release' &&
         operation.keep === 0 &&
-        (this.token > 0 || this.restored) &&
+        (this.token > 0 || this.restored || this.inDoubt) &&
         !this.owing
       ) {
         this.owing = true;
