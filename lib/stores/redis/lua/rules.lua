@@ -45,7 +45,7 @@ local function acquire(lock, id, terms, settled)
   local lease, callers, permits, label = match(terms, '^(%d+) (%d+) (%d+) (.*)')
   callers, permits = tonumber(callers), tonumber(permits)
   local header = lock.header
-  if find(lock, 'b:' .. id) then return -WAITER_TTL end
+  if header.barredUntil and find(lock, 'b:' .. id) then return -WAITER_TTL end
   local holder = find(lock, 'h:' .. id)
   if not holder then
     if not header.queue.first and admits(header, permits) then
@@ -59,7 +59,7 @@ local function acquire(lock, id, terms, settled)
   if callers > 0 and header.queue.first then mark(lock, 'p:' .. clientOf(id), now + WAITER_TTL) end
 
   if holder and holder.phase == 'offered' then
-    lock.top = math.max(nowMicros, lock.top + 1, tokenFloor + 1)
+    raiseTop(lock, math.max(nowMicros, lock.top + 1, tokenFloor + 1))
     holder.phase, holder.token, holder.since, holder.expires, holder.label = 'held', whole(lock.top), now, 0, label
   end
   if not holder or holder.phase ~= 'held' then
@@ -82,15 +82,16 @@ local function renew(lock, fields)
   if not holder or (holder.phase ~= 'held' and holder.phase ~= 'restored') then return 0 end
 
   local reply = holder.phase == 'held' and tonumber(holder.token) or 0
-  edit(lock, 'h:' .. id).expires = watch(header, math.max(holder.expires, now + lease))
-  lock.top = math.max(lock.top, tonumber(token))
+  if lease ~= '0' then edit(lock, 'h:' .. id).expires = watch(header, math.max(holder.expires, now + lease)) end
+  raiseTop(lock, tonumber(token))
   if tonumber(token) > tonumber(holder.token) then
+    edit(lock, 'h:' .. id)
     holder.token, holder.since, holder.label = token, math.min(now, math.floor(token / 1000)), label
   end
   if permits > holder.permits then
     countHolder(header, holder.permits, -1)
     countHolder(header, permits, 1)
-    holder.permits = permits
+    edit(lock, 'h:' .. id).permits = permits
     offer(lock)
   end
   return reply
@@ -103,7 +104,7 @@ local function release(lock, fields)
   local phase = holder and holder.phase
   local reply = (phase == 'held' or phase == 'kept') and tonumber(holder.token) or 0
   if find(lock, 'w:' .. id) then dequeue(lock, 'w:' .. id) end
-  lock.top = math.max(lock.top, tonumber(token))
+  raiseTop(lock, tonumber(token))
   if bar > 0 then
     mark(lock, 'b:' .. id, now + bar)
     header.barredUntil = math.max(header.barredUntil or 0, now + bar)

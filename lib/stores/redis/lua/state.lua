@@ -2,7 +2,7 @@
 -- linked lists, so that no step depends on how many there are:
 --   queue   w:<id> waiters, in order of arrival
 --   timed   h:<id> holders, p:<client> pulses and b:<id> bars, which all expire
--- Entries are read when first needed, and written once at the end of the batch.
+-- Entries are read when first needed, and written once at the end of the batch, if it has changed anything.
 
 local EXCLUSIVE, TOKEN_RANGE, NEVER = 1, 10000, 99999999999999
 local FOREIGN = { err = 'a key under the lock prefix holds a value that this version cannot read' }
@@ -18,7 +18,7 @@ local function find(lock, name)
 end
 
 local function edit(lock, name)
-  lock.changed[name] = true
+  lock.changed[name], lock.dirty = true, true
   return find(lock, name)
 end
 
@@ -26,7 +26,7 @@ local function append(lock, list, name, entry)
   entry.prev = list.last
   if list.last then edit(lock, list.last).next = name else list.first = name end
   list.last = name
-  lock.entries[name], lock.changed[name] = entry, true
+  lock.entries[name], lock.changed[name], lock.dirty = entry, true, true
   return entry
 end
 
@@ -35,6 +35,10 @@ local function unlink(lock, list, name)
   if entry.prev then edit(lock, entry.prev).next = entry.next else list.first = entry.next end
   if entry.next then edit(lock, entry.next).prev = entry.prev else list.last = entry.prev end
   lock.entries[name] = false
+end
+
+local function raiseTop(lock, token)
+  if token > lock.top then lock.top, lock.dirty = token, true end
 end
 
 local function watch(header, expires)
@@ -74,15 +78,13 @@ end
 -- Removes a holder that cannot say which of its tokens it used.
 local function evictHolder(lock, name)
   local holder = find(lock, name)
-  if holder.phase == 'held' and holder.permits == EXCLUSIVE then
-    lock.top = math.max(lock.top, holder.token + TOKEN_RANGE)
-  end
+  if holder.phase == 'held' and holder.permits == EXCLUSIVE then raiseTop(lock, holder.token + TOKEN_RANGE) end
   removeHolder(lock, name)
 end
 
 local function sweep(lock, dropPulses)
   local header = lock.header
-  header.sweepAt, header.keepUntil = NEVER, 0
+  header.sweepAt, header.keepUntil, lock.dirty = NEVER, 0, true
   local name = header.timed.first
   while name do
     local entry, kind = find(lock, name), name:sub(1, 1)
@@ -124,7 +126,7 @@ end
 
 local function openLock(key)
   local form = call('TYPE', key).ok
-  local lock = { key = key, form = form, stored = form == 'hash', entries = {}, changed = {}, top = 0 }
+  local lock = { key = key, form = form, stored = form == 'hash', entries = {}, changed = {}, top = 0, dirty = false }
   if lock.stored then return readHeader(lock) end
   lock.header = {
     format = 1, sweepAt = NEVER, keepUntil = 0, holders = 0, waiting = 0, permits = {}, queue = {}, timed = {},
@@ -141,10 +143,12 @@ local function openLock(key)
     permits = tonumber(permits), phase = 'held', token = token, since = math.floor(lock.top / 1000),
     expires = call('PEXPIRETIME', key), label = label,
   })
+  lock.dirty = false
   return lock
 end
 
 local function saveLock(lock)
+  if not lock.dirty then return end
   local key, header = lock.key, lock.header
   -- keepUntil only grows between sweeps, and would keep a free lock's key for a whole lease.
   -- Bars keep it anyway, and there may be thousands.
