@@ -110,7 +110,7 @@ export class Grant implements Linked<Grant>, Alarm {
     if (hold.permits !== READ) this.writers--;
     if (verdict) this.confirmations.add(verdict);
     this.line.serve(this);
-    if (verdict && !this.released) this.confirmations.plan(time, this.line.waiters.size);
+    if (verdict && !this.released) this.confirmations.plan(time, this.line.spareWaiters);
   }
 
   /** Gives back what its holds no longer need: all of it, or the right to write. */

@@ -12,6 +12,8 @@ import type { Queue, Waiter } from './waiter.js';
 const MAX_REQUESTS = 1024;
 /** A turn's last body usually ends within this, and the next request then shares a batch with the release. */
 const LAST_BODY = 2;
+/** About how many short bodies a grant gets through while a confirmation goes to the store and back. */
+const BODIES_PER_TRIP = 3;
 
 /**
  * Local callers of one key, in arrival order, that the store sees as one waiter. They pass each grant among
@@ -23,6 +25,11 @@ export class Line implements Queue, Alarm {
   readonly waiters = new List<Waiter>();
   private readonly requests: Request[] = [];
   private grants = 0;
+  /**
+   * The last permit had to be waited for, so the next is asked for alone. Otherwise one process would get them
+   * all, run out of callers, and hand them all on.
+   */
+  private scarce = false;
   /** The newest grant, the only one that readers may join. */
   private latest: Grant | undefined = undefined;
   private overdue: Waiter[] | undefined = undefined;
@@ -42,6 +49,11 @@ export class Line implements Queue, Alarm {
 
   get blocked(): boolean {
     return this.requests[0]?.queued ?? true;
+  }
+
+  /** The waiters that one grant can count on, since the line's other grants will not have taken them. */
+  get spareWaiters(): number {
+    return this.waiters.size - BODIES_PER_TRIP * (this.grants - 1);
   }
 
   join(waiter: Waiter): void {
@@ -71,7 +83,8 @@ export class Line implements Queue, Alarm {
     this.requests.splice(this.requests.indexOf(request), 1);
     this.grants++;
     this.latest = grant;
-    const decided = this.requests.length === 0;
+    const decided = this.requests.length === 0 && !this.scarce;
+    this.scarce = request.queued && this.permits !== EXCLUSIVE;
     this.serve(grant);
     if (decided) this.dismissOverdue();
   }
@@ -131,7 +144,7 @@ export class Line implements Queue, Alarm {
     if (requests[0] && requests[0].permits !== permits)
       for (const stale of requests.splice(0)) stale.cancel();
     while (requests.length > wanted) requests.pop()?.cancel();
-    while (head && requests.length < wanted) {
+    while (head && requests.length < (this.scarce ? 1 : wanted)) {
       const request = new Request(this, head.call.terms);
       requests.push(request);
       request.ask();
