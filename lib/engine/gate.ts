@@ -51,12 +51,15 @@ export class Gate implements HandleHost, KeyTaker {
   }
 
   take(call: Call, key: string, once: boolean): Promise<Hold> {
-    return new Promise((resolve, reject) => {
-      call.signal?.throwIfAborted();
-      const enclosing = enclosingHold(call.frame, key);
-      if (!enclosing) this.checkOpen(call);
-      (enclosing ?? this.runtime.lane(key)).join(new Waiter(this.runtime, call, key, once, resolve, reject));
-    });
+    return new Promise((resolve, reject) => this.ask(call, key, once, resolve, reject));
+  }
+
+  ask(call: Call, key: string, once: boolean, admitted: (hold: Hold) => void, refused: Failed): void {
+    if (call.signal?.aborted) return refused(call.signal.reason);
+    const enclosing = enclosingHold(call.frame, key);
+    const objection = enclosing ? undefined : this.objectionTo(call);
+    if (objection) return refused(objection);
+    (enclosing ?? this.runtime.lane(key)).join(new Waiter(this.runtime, call, key, once, admitted, refused));
   }
 
   isBusyLocally(call: Call, key: string): boolean {
@@ -107,12 +110,11 @@ export class Gate implements HandleHost, KeyTaker {
     return this.openTo === 'holders' ? !liveFrame(call.frame) : this.openTo === 'nobody';
   }
 
-  private checkOpen(call: Call): void {
+  private objectionTo(call: Call): Error | undefined {
     const { outage } = this.runtime.health;
-    if (this.isClosedTo(call)) throw closedError(call);
-    if (outage && (call.terms.wait < Infinity || outage.permanent)) {
-      throw LockUnavailableError.causedBy(outage, call.keys);
-    }
+    if (this.isClosedTo(call)) return closedError(call);
+    const hopeless = outage && (call.terms.wait < Infinity || outage.permanent);
+    return hopeless ? LockUnavailableError.causedBy(outage, call.keys) : undefined;
   }
 }
 

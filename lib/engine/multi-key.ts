@@ -8,10 +8,29 @@ import { now } from './schedule.js';
 /** How the keys of a call are taken one by one. */
 export interface KeyTaker {
   take(call: Call, key: string, once: boolean): Promise<Hold>;
+  /** `take` with callbacks, which may run at once and in any async context. */
+  ask(
+    call: Call,
+    key: string,
+    once: boolean,
+    admitted: (hold: Hold) => void,
+    refused: (reason: unknown) => void,
+  ): void;
   /** Waits for `work`, but not past the time by which `call` must have ended. */
   inTime<T>(call: Call, work: Promise<T>): Promise<T | 'late'>;
   /** Whether a call would have to wait for others of this process. */
   isBusyLocally(call: Call, key: string): boolean;
+}
+
+interface Refusal {
+  reason: unknown;
+}
+
+/** What came of trying several keys: those taken before the first refusal, that refusal, and those taken after. */
+interface Attempt {
+  taken: Hold[];
+  obstacle: Refusal | undefined;
+  surplus: Hold[];
 }
 
 /**
@@ -22,15 +41,21 @@ export async function takeAll(call: Call, taker: KeyTaker): Promise<Hold[]> {
   const holds: Hold[] = [];
   try {
     while (holds.length < call.keys.length) {
-      const obstacle = await tryMissing(call, taker, holds);
+      const keys = keysToTry(call, taker, holds.length);
+      if (keys.length > 1) {
+        const { taken, obstacle, surplus } = await tryKeys(call, taker, keys);
+        holds.push(...taken);
+        if (obstacle && now() >= call.until) {
+          holds.push(...surplus);
+          throw obstacle.reason;
+        }
+        if (obstacle) void giveBack(surplus);
+      }
       const key = call.keys[holds.length];
-      if (key === undefined) break;
-      const late = now() >= call.until;
-      if (obstacle && late) throw obstacle.reason;
-      holds.push(await taker.take(call, key, late));
+      if (key !== undefined) holds.push(await taker.take(call, key, now() >= call.until));
     }
-    const failure =
-      call.terms.permits === EXCLUSIVE ? await taker.inTime(call, shareToken(holds)) : undefined;
+    const telling = call.terms.permits === EXCLUSIVE ? shareToken(holds) : undefined;
+    const failure = telling && (await taker.inTime(call, telling));
     if (failure === 'late')
       throw LockUnavailableError.causedBy(new Error('it did not answer in time'), call.keys);
     if (!failure) return holds;
@@ -45,44 +70,56 @@ export async function takeAll(call: Call, taker: KeyTaker): Promise<Hold[]> {
   return takeAll(call, taker);
 }
 
-/** Adds to `holds` the keys that are free, up to the first that is not, and gives that one's refusal. */
-async function tryMissing(
-  call: Call,
-  taker: KeyTaker,
-  holds: Hold[],
-): Promise<PromiseRejectedResult | undefined> {
-  const missing = call.keys.slice(holds.length);
+/** The missing keys that are worth trying: those before the first that callers of this process are using. */
+function keysToTry(call: Call, taker: KeyTaker, held: number): string[] {
+  const missing = call.keys.slice(held);
   const firstBusy = missing.findIndex((key) => taker.isBusyLocally(call, key));
-  const keys = firstBusy < 0 ? missing : missing.slice(0, firstBusy);
-  if (keys.length < 2) return undefined;
-
-  let obstacle: PromiseRejectedResult | undefined;
-  const surplus: Hold[] = [];
-  for (const outcome of await Promise.allSettled(keys.map((key) => taker.take(call, key, true)))) {
-    if (outcome.status === 'rejected') obstacle ??= outcome;
-    else (obstacle ? surplus : holds).push(outcome.value);
-  }
-  const returned = giveBack(surplus);
-  if (obstacle?.reason instanceof LockBusyError && now() >= call.until) await taker.inTime(call, returned);
-  return obstacle;
+  return firstBusy < 0 ? missing : missing.slice(0, firstBusy);
 }
 
-/** Gives every hold the largest of their tokens, and makes sure that each key's next holder gets a larger one. */
-async function shareToken(holds: readonly Hold[]): Promise<StoreFailure | undefined> {
-  const token = Math.max(...holds.map((hold) => hold.token));
+/** Asks once for each of `keys`, all together. One promise for them all, since each costs as much as a lock. */
+function tryKeys(call: Call, taker: KeyTaker, keys: readonly string[]): Promise<Attempt> {
+  return new Promise((resolve) => {
+    const outcomes = new Array<Hold | Refusal>(keys.length);
+    let open = keys.length;
+    keys.forEach((key, index) => {
+      const answered = (outcome: Hold | Refusal): void => {
+        outcomes[index] = outcome;
+        if (--open === 0) resolve(sortOut(outcomes));
+      };
+      taker.ask(call, key, true, answered, (reason) => answered({ reason }));
+    });
+  });
+}
+
+function sortOut(outcomes: readonly (Hold | Refusal)[]): Attempt {
+  const attempt: Attempt = { taken: [], obstacle: undefined, surplus: [] };
+  for (const outcome of outcomes) {
+    if ('reason' in outcome) attempt.obstacle ??= outcome;
+    else (attempt.obstacle ? attempt.surplus : attempt.taken).push(outcome);
+  }
+  return attempt;
+}
+
+/**
+ * Gives every hold the largest of their tokens, and makes sure that each key's next holder gets a larger one.
+ * Gives a promise only if the store has to hear of it first.
+ */
+function shareToken(holds: readonly Hold[]): Promise<StoreFailure | undefined> | undefined {
+  const token = holds.reduce((largest, hold) => Math.max(largest, hold.token), 0);
   // A resource that has seen the new token refuses the old, so the holds around a re-entered key move up too.
-  const sharing = new Set(holds);
-  const handles = new Set<Hold['handle']>();
+  const sharing = [...holds];
+  const pending: Promise<StoreFailure | undefined>[] = [];
   for (const hold of sharing) {
     hold.token = token;
+    const telling = hold.grant.adopt(token);
+    if (telling) pending.push(telling);
     const outer = hold.liveAncestor()?.handle;
-    if (!outer || outer.token >= token || handles.has(outer)) continue;
-    handles.add(outer);
+    if (!outer || outer.token >= token) continue;
     outer.token = token;
-    for (const each of outer.holds) sharing.add(each);
+    sharing.push(...outer.holds);
   }
-  const pending = [...sharing].flatMap(({ grant }) => grant.adopt(token) ?? []);
-  return (await Promise.all(pending)).find(Boolean);
+  return pending.length > 0 ? Promise.all(pending).then((failures) => failures.find(Boolean)) : undefined;
 }
 
 export async function giveBack(holds: readonly Hold[]): Promise<void> {

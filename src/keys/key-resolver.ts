@@ -129,8 +129,8 @@ function property(value: unknown, name: string): unknown {
   return (value as Record<string, unknown> | null | undefined)?.[name];
 }
 
-function pathOf({ steps }: Placeholder, depth: number): string {
-  return steps.slice(0, depth).join('.');
+function pathOf({ paths }: Placeholder, depth: number): string {
+  return paths[depth] as string;
 }
 
 function refuse(title: string, { text }: Placeholder, problem: string): never {

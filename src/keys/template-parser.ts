@@ -11,6 +11,8 @@ export interface Placeholder {
   readonly root: Parameter | 'this';
   /** The root's name, and then property names and `EACH`. */
   readonly steps: readonly string[];
+  /** For each step, the path that leads up to it. That of an `EACH` names its list. */
+  readonly paths: readonly string[];
 }
 
 const NAME = String.raw`[\p{ID_Continue}$-]+`;
@@ -50,6 +52,7 @@ export function parseTemplate(
     const steps = path.match(STEP) as [string, ...string[]];
     const [name] = steps;
     const root = name === 'this' ? name : /^\d+$/.test(name) ? { path: [name] } : parameters().get(name);
-    return { text, steps, root: root ?? refuse(`has ${text}, but there is no parameter '${name}'`) };
+    const paths = steps.map((_, depth) => steps.slice(0, depth).join('.'));
+    return { text, steps, paths, root: root ?? refuse(`has ${text}, but there is no parameter '${name}'`) };
   });
 }
