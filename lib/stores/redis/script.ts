@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Redis } from 'ioredis';
+import { Command, Redis } from 'ioredis';
 import { toError } from '../../errors.js';
 import type { Operation } from '../operations.js';
 import type { Answer } from '../store.js';
@@ -32,6 +32,15 @@ export function isScriptMissing(error: unknown): boolean {
   return toError(error).message.startsWith('NOSCRIPT');
 }
 
+/** `client.call`, less its flattening of `args`, which is a tenth of what a lone lock costs this process. */
+function send(client: Pick<Redis, 'call'>, name: string, args: string[]): unknown {
+  // A client from another copy of ioredis needs a Command from that copy.
+  if (!(client instanceof Redis)) return client.call(name, args);
+  const command = new Command(name, [], { replyEncoding: 'utf8' });
+  command.args = args;
+  return client.sendCommand(command);
+}
+
 /** Calls the script of a dialect. */
 export class Script {
   private readonly hash: string;
@@ -49,7 +58,7 @@ export class Script {
     const { dialect } = this;
     const args = dialect.encode(inFull ? dialect.script : this.hash, operations, this.names, this.clustered);
     if (asking) client.asking().catch(() => undefined);
-    return client.call(inFull ? 'eval' : 'evalsha', args) as Promise<unknown[]>;
+    return send(client, inFull ? 'eval' : 'evalsha', args) as Promise<unknown[]>;
   }
 
   /** `call` for when the order of calls does not matter. */
