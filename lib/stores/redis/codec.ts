@@ -7,47 +7,57 @@ type HolderRow = [id: string, permits: number, token: number, age: number, remai
 /** The arguments of `batch.lua` as EVAL takes them: the script, the number of keys, the keys and the rest. */
 export function encodeBatch(script: string, operations: readonly Operation[], names: KeyNames): string[] {
   const args = [script, String(operations.length)];
-  const fields: string[] = [];
   let kinds = '';
+  let fields = '';
   let floor = 0;
   let lastAcquire: Acquire | undefined;
   for (const op of operations) {
     args.push(names.name(op.type === 'advance' ? 'record' : 'lock', op.key));
+    if (kinds !== '') fields += ',';
     switch (op.type) {
       case 'acquire': {
         const alike = lastAcquire && areAlike(op, lastAcquire);
         kinds += alike ? 'A' : 'a';
-        fields.push(alike ? op.id : `${op.id} ${op.lease} ${op.callers} ${op.permits} ${op.label}`);
+        fields += alike
+          ? quote(op.id)
+          : JSON.stringify(`${op.id} ${op.lease} ${op.callers} ${op.permits} ${op.label}`);
         floor = Math.max(floor, op.floor);
         lastAcquire = op;
         break;
       }
       case 'renew':
         kinds += 'n';
-        fields.push(`${op.id} ${op.token} ${op.permits} ${op.lease} ${op.restore ? 1 : 0} ${op.label}`);
+        fields += JSON.stringify(
+          `${op.id} ${op.token} ${op.permits} ${op.lease} ${op.restore ? 1 : 0} ${op.label}`,
+        );
         break;
       case 'release': {
         const plain = op.keep === 0 && op.bar === 0;
         kinds += plain ? 'R' : 'r';
-        fields.push(plain ? `${op.id} ${op.token} ` : `${op.id} ${op.token} ${op.keep} ${op.bar}`);
+        fields += quote(plain ? `${op.id} ${op.token} ` : `${op.id} ${op.token} ${op.keep} ${op.bar}`);
         floor = Math.max(floor, op.token);
         break;
       }
       case 'revoke':
         kinds += 'v';
-        fields.push(op.id);
+        fields += JSON.stringify(op.id);
         break;
       case 'inspect':
         kinds += 'i';
-        fields.push('');
+        fields += quote('');
         break;
       case 'advance':
         kinds += 'j';
-        fields.push(`${op.version} ${op.ttl} ${op.value}`);
+        fields += JSON.stringify(`${op.version} ${op.ttl} ${op.value}`);
     }
   }
-  args.push(kinds, JSON.stringify(fields), String(floor), names.channelPrefix);
+  args.push(kinds, `[${fields}]`, String(floor), names.channelPrefix);
   return args;
+}
+
+/** JSON for text that has nothing to escape: numbers, and the ids that this process makes. */
+function quote(plain: string): string {
+  return `"${plain}"`;
 }
 
 function areAlike(a: Acquire, b: Acquire): boolean {
