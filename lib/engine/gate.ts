@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { LockBusyError, LockUnavailableError } from '../errors.js';
 import type { Call } from './call.js';
+import { Continuation } from './continuation.js';
 import { enclosingHold, type Frame, liveFrame } from './frame.js';
 import { Handle, type HandleHost } from './handle.js';
 import type { Hold } from './hold.js';
@@ -50,11 +51,7 @@ export class Gate implements HandleHost, KeyTaker {
     }
   }
 
-  take(call: Call, key: string, once: boolean): Promise<Hold> {
-    return new Promise((resolve, reject) => this.ask(call, key, once, resolve, reject));
-  }
-
-  ask(call: Call, key: string, once: boolean, admitted: (hold: Hold) => void, refused: Failed): void {
+  take(call: Call, key: string, once: boolean, admitted: (hold: Hold) => void, refused: Failed): void {
     if (call.signal?.aborted) return refused(call.signal.reason);
     const enclosing = enclosingHold(call.frame, key);
     const objection = enclosing ? undefined : this.objectionTo(call);
@@ -72,11 +69,16 @@ export class Gate implements HandleHost, KeyTaker {
 
   private attempt(call: Call, entered: Entered, failed: Failed): void {
     const { keys, terms } = call;
-    const taken =
-      keys.length === 1 ? this.take(call, keys[0] as string, terms.wait === 0) : takeAll(call, this);
-    taken.then(
-      (holds) => this.enter(call, Array.isArray(holds) ? holds : [holds], entered, failed),
-      (error: unknown) => this.fail(call, error, failed),
+    const enter = (holds: Hold[]): void => this.enter(call, holds, entered, failed);
+    const fail = (error: unknown): void => this.fail(call, error, failed);
+    if (keys.length !== 1) return void takeAll(call, this).then(enter, fail);
+    const caller = new Continuation();
+    this.take(
+      call,
+      keys[0] as string,
+      terms.wait === 0,
+      (hold) => caller.resume(enter, [hold]),
+      (error) => caller.resume(fail, error),
     );
   }
 

@@ -7,9 +7,8 @@ import { now } from './schedule.js';
 
 /** How the keys of a call are taken one by one. */
 export interface KeyTaker {
-  take(call: Call, key: string, once: boolean): Promise<Hold>;
-  /** `take` with callbacks, which may run at once and in any async context. */
-  ask(
+  /** The callbacks may run at once, and in any async context. */
+  take(
     call: Call,
     key: string,
     once: boolean,
@@ -52,7 +51,9 @@ export async function takeAll(call: Call, taker: KeyTaker): Promise<Hold[]> {
         if (obstacle) void giveBack(surplus);
       }
       const key = call.keys[holds.length];
-      if (key !== undefined) holds.push(await taker.take(call, key, now() >= call.until));
+      if (key === undefined) break;
+      const late = now() >= call.until;
+      holds.push(await new Promise((resolve, reject) => taker.take(call, key, late, resolve, reject)));
     }
     const telling = call.terms.permits === EXCLUSIVE ? shareToken(holds) : undefined;
     const failure = telling && (await taker.inTime(call, telling));
@@ -87,7 +88,7 @@ function tryKeys(call: Call, taker: KeyTaker, keys: readonly string[]): Promise<
         outcomes[index] = outcome;
         if (--open === 0) resolve(sortOut(outcomes));
       };
-      taker.ask(call, key, true, answered, (reason) => answered({ reason }));
+      taker.take(call, key, true, answered, (reason) => answered({ reason }));
     });
   });
 }
