@@ -14,6 +14,11 @@ const MAX_REQUESTS = 1024;
 const LAST_BODY = 2;
 /** About how many short bodies a grant gets through while a confirmation goes to the store and back. */
 const BODIES_PER_TRIP = 3;
+/**
+ * After waiting for a permit, a line asks for one at a time for this long. Where permits change hands that fast,
+ * one process would otherwise get them all, run out of callers, and hand them all on.
+ */
+const RATIONING = 50;
 
 /**
  * Local callers of one key, in arrival order, that the store sees as one waiter. They pass each grant among
@@ -25,11 +30,7 @@ export class Line implements Queue, Alarm {
   readonly waiters = new List<Waiter>();
   private readonly requests: Request[] = [];
   private grants = 0;
-  /**
-   * The last permit had to be waited for, so the next is asked for alone. Otherwise one process would get them
-   * all, run out of callers, and hand them all on.
-   */
-  private scarce = false;
+  private rationedUntil: number | undefined = undefined;
   /** The newest grant, the only one that readers may join. */
   private latest: Grant | undefined = undefined;
   private overdue: Waiter[] | undefined = undefined;
@@ -83,8 +84,8 @@ export class Line implements Queue, Alarm {
     this.requests.splice(this.requests.indexOf(request), 1);
     this.grants++;
     this.latest = grant;
-    const decided = this.requests.length === 0 && !this.scarce;
-    this.scarce = request.queued && this.permits !== EXCLUSIVE;
+    const decided = this.requests.length === 0 && this.rationedUntil === undefined;
+    this.rationedUntil = request.queued && this.permits !== EXCLUSIVE ? now() + RATIONING : undefined;
     this.serve(grant);
     if (decided) this.dismissOverdue();
   }
@@ -124,7 +125,7 @@ export class Line implements Queue, Alarm {
     if (this.latest === grant) this.latest = undefined;
   }
 
-  /** The turn is over. */
+  /** The turn is over, or the rationing. */
   ring(): void {
     this.serve(this.latest);
   }
@@ -133,10 +134,13 @@ export class Line implements Queue, Alarm {
     const { requests } = this;
     const { schedule } = this.lane.runtime;
     const head = this.waiters.first;
+    if (this.rationedUntil !== undefined && now() >= this.rationedUntil) this.rationedUntil = undefined;
     let wanted = Math.min(this.waiters.size, this.permits, MAX_REQUESTS);
     if (head && this.permits === EXCLUSIVE && this.latest?.mayPassTo(head, now())) {
       wanted = 0;
       schedule.bringForward(this, this.latest.turnEnd + LAST_BODY);
+    } else if (head && this.rationedUntil !== undefined) {
+      schedule.set(this, this.rationedUntil);
     } else {
       schedule.clear(this);
     }
@@ -144,7 +148,7 @@ export class Line implements Queue, Alarm {
     if (requests[0] && requests[0].permits !== permits)
       for (const stale of requests.splice(0)) stale.cancel();
     while (requests.length > wanted) requests.pop()?.cancel();
-    while (head && requests.length < (this.scarce ? 1 : wanted)) {
+    while (head && requests.length < (this.rationedUntil === undefined ? wanted : 1)) {
       const request = new Request(this, head.call.terms);
       requests.push(request);
       request.ask();

@@ -1,51 +1,53 @@
 import { MemoryLockStore } from 'nestjs-distributed-lock/core';
+import { STORE_TIMEOUT } from '../../lib/stores/protocol.js';
 import { times } from '../../lib/testing/fleet.js';
 import { until } from '../support/wait.js';
 import { answeringLate, useFleets } from './support.js';
 
 const newFleet = useFleets();
 
-it('shares out scarce permits among the processes that wait for them', async () => {
-  const fleet = newFleet();
-  const [owner, ...apps] = await fleet.trio();
-  const options = { permits: 4, wait: Infinity };
-  const firstHolds = await times(4, () => owner.acquire('k', options));
-  const holds = [[], []];
-  const requestsOf = ({ wire }) =>
-    new Set(wire.sent.filter(({ type }) => type === 'acquire').map(({ id }) => id));
-  const join = (index) =>
-    apps[index].acquire('k', options).then(
-      (lock) => holds[index].push(lock),
-      () => undefined,
-    );
-
-  for (const index of [0, 1]) {
-    void join(index);
-    await fleet.waiting('k', 1);
-    await firstHolds[index].release();
-    await until(() => holds[index].length === 1);
-  }
-  for (const index of [0, 1]) {
-    void times(5, () => join(index));
-    await fleet.waiting('k', 5 * (index + 1));
-    expect(requestsOf(apps[index]).size).toBe(2);
-  }
-  await Promise.all(firstHolds.map((lock) => lock.release()));
-  await until(() => holds.flat().length === 4);
-  expect(holds.map(({ length }) => length)).toEqual([2, 2]);
-});
-
-it('gives permits that were scarce and are now free to calls whose wait is shorter than a round trip', async () => {
-  let delay = 0;
-  const fleet = newFleet(answeringLate(new MemoryLockStore(), () => delay));
-  const [app, other] = await fleet.trio();
-  const blocker = await other.acquire('k');
-  const first = app.acquire('k', { permits: 5 });
+/** Gives `app` a permit that it had to wait for, and gives the time before it came free. */
+async function waitForPermit(fleet, app, blocker, permits) {
+  const permit = app.acquire('k', { permits });
   await fleet.waiting('k', 1);
-  await blocker.release();
-  await first;
+  const freedAt = performance.now();
+  void blocker.release();
+  await permit;
+  return freedAt;
+}
 
-  delay = 100;
-  const locks = await times(4, () => app.acquire('k', { permits: 5, wait: 20 }));
-  expect(locks.map(({ held }) => held)).toEqual([true, true, true, true]);
+it('asks for one permit at a time just after waiting, and then queues for all ahead of later processes', async () => {
+  const fleet = newFleet();
+  const [owner, app, later] = await fleet.trio();
+  const options = { permits: 4 };
+  const [blocker, ...others] = await times(4, () => owner.acquire('k', options));
+  const firstSent = new Map();
+  app.wire.fault = ({ type, id }) => {
+    if (type === 'acquire' && !firstSent.has(id)) firstSent.set(id, performance.now());
+    return undefined;
+  };
+
+  const freedAt = await waitForPermit(fleet, app, blocker, 4);
+  const calls = times(3, () => app.acquire('k', options));
+  await until(() => firstSent.size === 4);
+  expect([...firstSent.values()][2] - freedAt).toBeGreaterThanOrEqual(50);
+
+  times(3, () => later.acquire('k', options)).catch(() => undefined);
+  await fleet.waiting('k', 6);
+  await Promise.all(others.map((lock) => lock.release()));
+  await expect(calls).resolves.toHaveLength(3);
 });
+
+it.each([20, STORE_TIMEOUT * 0.6])(
+  'gives free permits to calls with a short wait just after waiting, when a round trip takes %d ms',
+  async (roundTrip) => {
+    let delay = 0;
+    const fleet = newFleet(answeringLate(new MemoryLockStore(), () => delay));
+    const [app, other] = await fleet.trio();
+    await waitForPermit(fleet, app, await other.acquire('k'), 5);
+
+    delay = roundTrip;
+    const locks = await times(4, () => app.acquire('k', { permits: 5, wait: 5 }));
+    expect(locks.map(({ held }) => held)).toEqual([true, true, true, true]);
+  },
+);
