@@ -132,7 +132,8 @@ class Batch implements Alarm, Linked<Batch> {
     this.dispatcher.schedule.set(this, this.sentAt + STORE_TIMEOUT);
     this.starting = true;
     try {
-      connection().execute(this.operations, this.answer);
+      // Moved out, since V8 comes to allocate these arrays as old, and a dead one would keep its contents alive.
+      connection().execute(this.operations.splice(0), this.answer);
     } catch (error) {
       this.failAll(toError(error));
     }
@@ -149,7 +150,7 @@ class Batch implements Alarm, Linked<Batch> {
   }
 
   failAll(failure: Error): void {
-    this.operations.forEach((_, index) => this.answer(index, failure));
+    this.callbacks.forEach((_, index) => this.answer(index, failure));
   }
 
   private readonly answer = (index: number, outcome: Reply | Error): void => {

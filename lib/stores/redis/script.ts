@@ -38,7 +38,10 @@ function send(client: Pick<Redis, 'call'>, name: string, args: string[]): unknow
   if (!(client instanceof Redis)) return client.call(name, args);
   const command = new Command(name, [], { replyEncoding: 'utf8' });
   command.args = args;
-  return client.sendCommand(command);
+  const reply = client.sendCommand(command);
+  // Our clients write at once and never resend. Left in, the text would stay alive until a full collection.
+  args.length = 0;
+  return reply;
 }
 
 /** Calls the script of a dialect. */
