@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { findOrInstall } from '../stores/support/install.js';
+import { Child } from '../support/child.js';
 import { freePort } from '../support/server-process.js';
 import { Sentinels, Sharded } from '../support/topologies.js';
 import { sleep, until } from '../support/wait.js';
@@ -98,6 +99,13 @@ describe('with TLS and the documented ACL user, nothing is denied', () => {
     await useEverything(scene, { cluster: [`rediss://locks:password@127.0.0.1:${port}`], natMap, tls });
     await expectNothingDenied(nodes);
   });
+});
+
+scenario('closing during the TLS handshake with an untrusted server does not crash', async (scene) => {
+  const port = await secure(await scene.server());
+  const app = new Child(join(__dirname, 'fixtures/hasty-app.ts'), { host: '127.0.0.1', port, tls: {} });
+  scene.defer(() => app.kill());
+  expect([await app.exited, app.output]).toEqual([0, '']);
 });
 
 scenario('a user limited to the prefix and without @dangerous can do everything', async (scene) => {

@@ -1,6 +1,7 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { parseCount } from '../../option-checks.js';
 import { quietenSentinels, sentinelsAfter, sentinelSettings, sentinelsOf } from './sentinel-clients.js';
+import { ignoreRepeatedSocketErrors } from './socket-errors.js';
 
 /** A `Link` does its own reconnecting and timing, and the engine its own retries: ioredis must not act behind them. */
 const OWN_SETTINGS = {
@@ -56,6 +57,7 @@ export function clientsLike(template: Redis, overrides?: RedisOptions): ClientFa
         ...overrides,
         failoverDetector: watchFailover,
       });
+      ignoreRepeatedSocketErrors(client);
       quietenSentinels(client);
       if (watchFailover) watcher = client;
       return client;

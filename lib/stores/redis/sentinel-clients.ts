@@ -1,4 +1,5 @@
 import type { Redis, RedisOptions, SentinelAddress } from 'ioredis';
+import { ignoreRepeatedSocketErrors } from './socket-errors.js';
 
 /** A silent Sentinel is passed over after this long. */
 const SENTINEL_TIMEOUT = 750;
@@ -49,6 +50,9 @@ export function quietenSentinels(client: Redis): void {
   if (!connector || !connect) return;
   // ioredis 5 starts to watch for failovers when the socket connects, even after `disconnect`.
   client.once('end', () => connector.failoverDetector?.cleanup());
-  connector.connectToSentinel = (address, options) =>
-    connect(address, { ...options, disconnectTimeout: 0 }).on('error', () => undefined);
+  connector.connectToSentinel = (address, options) => {
+    const sentinel = connect(address, { ...options, lazyConnect: true, disconnectTimeout: 0 });
+    ignoreRepeatedSocketErrors(sentinel);
+    return sentinel.on('error', () => undefined);
+  };
 }
