@@ -1,5 +1,5 @@
-import { until } from '../support/wait.js';
-import { blockEventLoop, useFleets, watch } from './support.js';
+import { blockEventLoop, until } from '../support/wait.js';
+import { useFleets, watch } from './support.js';
 
 const newFleet = useFleets();
 

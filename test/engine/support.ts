@@ -31,10 +31,6 @@ export function answeringLate(store: LockStore, delayOf): LockStore {
   };
 }
 
-export function blockEventLoop(duration: number) {
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, duration);
-}
-
 /** Watches a promise: `outcome` stays undefined until it is `'resolved'` or the error's code. */
 export function watch(promise: Promise<unknown>) {
   const watched = { outcome: undefined };

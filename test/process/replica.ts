@@ -4,7 +4,7 @@ import { Injectable, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { Redis } from 'ioredis';
 import { DistributedLockModule, Locked, LockService, ReadLock, Semaphore } from 'nestjs-distributed-lock';
-import { deferred, sleep } from '../support/wait.js';
+import { blockEventLoop, deferred, sleep } from '../support/wait.js';
 import { clock } from './clock.js';
 
 const options = JSON.parse(process.argv[2]);
@@ -78,7 +78,7 @@ class Replica {
 
   /** Blocks the event loop until a file appears, and looks at the lock before anything else can run. */
   block({ until }) {
-    while (!existsSync(until)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+    while (!existsSync(until)) blockEventLoop(10);
     this.probe();
   }
 
