@@ -78,7 +78,7 @@ function keysToTry(call: Call, taker: KeyTaker, held: number): string[] {
   return firstBusy < 0 ? missing : missing.slice(0, firstBusy);
 }
 
-/** Asks once for each of `keys`, all together. One promise for them all, since each costs as much as a lock. */
+/** Asks once for each of `keys`, all together. One promise for them all, since async hooks make each costly. */
 function tryKeys(call: Call, taker: KeyTaker, keys: readonly string[]): Promise<Attempt> {
   return new Promise((resolve) => {
     const outcomes = new Array<Hold | Refusal>(keys.length);
