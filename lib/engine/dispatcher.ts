@@ -132,8 +132,7 @@ class Batch implements Alarm, Linked<Batch> {
     this.dispatcher.schedule.set(this, this.sentAt + STORE_TIMEOUT);
     this.starting = true;
     try {
-      // Moved out, since V8 comes to allocate these arrays as old, and a dead one would keep its contents alive.
-      connection().execute(this.operations.splice(0), this.answer);
+      connection().execute(this.operations, (index, outcome) => this.answer(index, outcome));
     } catch (error) {
       this.failAll(toError(error));
     }
@@ -153,7 +152,7 @@ class Batch implements Alarm, Linked<Batch> {
     this.callbacks.forEach((_, index) => this.answer(index, failure));
   }
 
-  private readonly answer = (index: number, outcome: Reply | Error): void => {
+  private answer(index: number, outcome: Reply | Error): void {
     if (this.starting) return void Promise.resolve().then(() => this.answer(index, outcome));
     const callback = this.callbacks[index];
     if (!callback) return;
@@ -171,5 +170,5 @@ class Batch implements Alarm, Linked<Batch> {
       dispatcher.health.answered();
       callback(outcome, undefined);
     }
-  };
+  }
 }

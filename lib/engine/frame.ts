@@ -1,10 +1,15 @@
 import type { Handle } from './handle.js';
 import type { Hold } from './hold.js';
 
-/** A link in the chain of locks that an async context is inside of, innermost first. */
-export interface Frame {
-  readonly handle: Handle;
-  outer: Frame | undefined;
+/**
+ * A link in the chain of locks that an async context is inside of, innermost first. Not a literal: V8 can come to
+ * allocate those as old, and each dead one would keep its whole call alive until a full collection.
+ */
+export class Frame {
+  constructor(
+    readonly handle: Handle,
+    public outer: Frame | undefined,
+  ) {}
 }
 
 /** Skips locks that have been released: work that outlives a hold is a stranger to it. */

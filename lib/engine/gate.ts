@@ -77,7 +77,8 @@ export class Gate implements HandleHost, KeyTaker {
       call,
       keys[0] as string,
       terms.wait === 0,
-      (hold) => caller.resume(enter, [hold]),
+      // Not an array literal, for the reason given at `Frame`.
+      (...holds) => caller.resume(enter, holds),
       (error) => caller.resume(fail, error),
     );
   }

@@ -2,7 +2,7 @@ import type { AsyncLocalStorage } from 'node:async_hooks';
 import { LockLostError, type LossReason } from '../errors.js';
 import type { Lock } from '../lock.js';
 import type { Call } from './call.js';
-import { type Frame, liveFrame } from './frame.js';
+import { Frame, liveFrame } from './frame.js';
 import type { Hold, Verdict } from './hold.js';
 import type { Runtime } from './runtime.js';
 import { type Alarm, now } from './schedule.js';
@@ -67,7 +67,7 @@ export class Handle implements Lock, Alarm {
 
   run<T>(fn: () => T): T {
     const { context } = this.host;
-    return context.run({ handle: this, outer: liveFrame(context.getStore()) }, fn);
+    return context.run(new Frame(this, liveFrame(context.getStore())), fn);
   }
 
   release(): Promise<void> {
