@@ -1,7 +1,7 @@
 import type { LossReason } from '../errors.js';
 import type { Grant } from './grant.js';
 import type { Verdict } from './hold.js';
-import type { Alarm } from './schedule.js';
+import { type Alarm, now } from './schedule.js';
 
 /** The longest that an ended call waits for others to be confirmed with it. */
 const DELAY = 4;
@@ -22,6 +22,10 @@ export class Confirmations implements Alarm {
 
   constructor(private readonly grant: Grant) {}
 
+  get unsettled(): number {
+    return this.added - this.settled;
+  }
+
   add(verdict: Verdict): void {
     if (this.pending) this.pending.push(verdict);
     else this.pending = [verdict];
@@ -38,16 +42,24 @@ export class Confirmations implements Alarm {
     dispatcher.atEndOfTurn(() => this.ring());
   }
 
-  /** Asks the store about all calls so far. */
+  /**
+   * Asks the store about the calls so far. In an empty grant the last one is left for the release, or for the next
+   * check, so that the lock is never held once every call has resolved.
+   */
   ring(): void {
-    const { grant, added } = this;
+    const { grant } = this;
+    const { schedule, dispatcher } = grant.runtime;
+    const upTo = grant.empty ? this.added - 1 : this.added;
     this.hurried = false;
-    grant.runtime.schedule.clear(this);
-    if (grant.released || added === this.asked) return;
-    this.asked = added;
+    if (grant.empty && !grant.released) schedule.set(this, now() + DELAY);
+    else schedule.clear(this);
+    if (grant.released || upTo <= this.asked) return;
+    this.asked = upTo;
     grant.check(0, false, (_failure, gone) => {
       // Our own release may have overtaken this check, and its answer settles every call.
-      if (!gone || !grant.released) this.settle(gone ? 'removed' : undefined, added);
+      if (!gone || !grant.released) this.settle(gone ? 'removed' : undefined, upTo);
+      // By then, the callers that come straight back have done so.
+      if (grant.empty && !grant.released) dispatcher.atEndOfTurn(() => grant.ring());
     });
   }
 

@@ -15,8 +15,10 @@ import { Watchdog } from './watchdog.js';
 
 /** How long a process may pass a grant among its own callers before it asks the store again. */
 const TURN = 10;
+/** After this many calls in one turn, it pays to see whether their callers come back before giving anything up. */
+const CROWD = 4;
 
-/** What the store gave this process for one key. It lasts while holds are in it, and is then given back. */
+/** What the store gave this process for one key. It lasts while calls are in it, and is then given back. */
 export class Grant implements Linked<Grant>, Alarm {
   previous: Grant | undefined = undefined;
   next: Grant | undefined = undefined;
@@ -44,7 +46,7 @@ export class Grant implements Linked<Grant>, Alarm {
   private inDoubt: boolean;
   /** Holds that are not reads. */
   private writers = 0;
-  private used = false;
+  private entries = 0;
 
   constructor(
     request: Request,
@@ -69,6 +71,11 @@ export class Grant implements Linked<Grant>, Alarm {
     if (token > this.runtime.highestToken) this.runtime.highestToken = token;
   }
 
+  /** No hold is in it. */
+  get empty(): boolean {
+    return this.holds.size === 0;
+  }
+
   /** Why the grant is lost, if it is. Takes the time, since timers are late after a pause. */
   lossAt(time: number): LossReason | undefined {
     if (time >= this.watchdog.deadline) this.lose(this.watchdog.endReason);
@@ -79,7 +86,7 @@ export class Grant implements Linked<Grant>, Alarm {
   mayPassTo({ call }: Waiter, time: number): boolean {
     if (this.released || this.loss || (this.permits === READ && call.terms.permits !== READ)) return false;
     return (
-      !this.used ||
+      this.entries === 0 ||
       (time < this.turnEnd && time < this.watchdog.deadline && this.token < this.lastReservedToken)
     );
   }
@@ -93,8 +100,7 @@ export class Grant implements Linked<Grant>, Alarm {
   }
 
   enter(terms: Terms): Hold {
-    if (this.used && terms.permits === EXCLUSIVE) this.token++;
-    this.used = true;
+    if (this.entries++ > 0 && terms.permits === EXCLUSIVE) this.token++;
     this.terms = terms;
     return new Hold(this, undefined, terms.permits, this.token);
   }
@@ -116,15 +122,19 @@ export class Grant implements Linked<Grant>, Alarm {
   /** Gives back what its holds no longer need: all of it, or the right to write. */
   settle(time: number, othersWait: boolean): void {
     if (this.released) return;
-    if (this.holds.size === 0) return this.release(time);
+    const { schedule } = this.runtime;
+    if (this.empty) {
+      if (othersWait || !this.mayLull(time)) return this.release(time);
+      return schedule.bringForward(this, this.turnEnd);
+    }
     if (this.permits !== EXCLUSIVE || this.writers > 0 || this.loss) return;
-    const downgradeAt = Math.max(this.keepUntil, othersWait ? this.turnEnd : 0);
-    if (time < downgradeAt) return this.runtime.schedule.bringForward(this, downgradeAt);
+    const downgradeAt = Math.max(this.keepUntil, othersWait || this.crowded ? this.turnEnd : 0);
+    if (time < downgradeAt) return schedule.bringForward(this, downgradeAt);
     this.permits = READ;
     this.check(0, false);
   }
 
-  /** A downgrade may be due. */
+  /** A downgrade may be due, or the end of a lull. */
   ring(): void {
     this.line.serve(this);
   }
@@ -152,8 +162,10 @@ export class Grant implements Linked<Grant>, Alarm {
     this.loss = reason;
     if (reason === 'expired' || reason === 'removed') this.watchdog.setAlarm();
     else this.watchdog.standDown();
-    this.confirmations.ring();
-    this.line.serve(undefined);
+    // Asking again could only fail, which would let the ended calls stand.
+    if (reason === 'removed') this.confirmations.settle(reason);
+    else this.confirmations.ring();
+    this.line.serve(this);
     for (const hold of this.holds.toArray()) hold.handle?.lose(reason);
   }
 
@@ -176,6 +188,19 @@ export class Grant implements Linked<Grant>, Alarm {
       },
       weight,
     );
+  }
+
+  private get crowded(): boolean {
+    return this.line.hasTraffic && this.entries >= CROWD;
+  }
+
+  /**
+   * Workers in a loop come back only once their calls are confirmed. Unless the empty grant is kept for that one
+   * round trip, the lock moves to another process every few calls.
+   */
+  private mayLull(time: number): boolean {
+    const open = !this.loss && time >= this.keepUntil && time < this.turnEnd;
+    return open && this.crowded && this.confirmations.unsettled > 1;
   }
 
   /** A larger token than ours means that the grant was removed, and that a stray acquire has made another. */

@@ -28,6 +28,8 @@ export class Line implements Queue, Alarm {
   dueAt = 0;
   slot = -1;
   readonly waiters = new List<Waiter>();
+  /** Calls have arrived while the line had the lock, so more are likely to. */
+  hasTraffic = false;
   private readonly requests: Request[] = [];
   private grants = 0;
   private rationedUntil: number | undefined = undefined;
@@ -58,6 +60,7 @@ export class Line implements Queue, Alarm {
   }
 
   join(waiter: Waiter): void {
+    if (this.latest && this.permits === EXCLUSIVE) this.hasTraffic = true;
     this.waiters.push(waiter);
     waiter.standIn(this);
     this.lane.recount();

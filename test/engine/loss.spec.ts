@@ -1,5 +1,7 @@
+import { MemoryLockStore } from 'nestjs-distributed-lock/core';
+import { times } from '../../lib/testing/fleet.js';
 import { blockEventLoop, until } from '../support/wait.js';
-import { useFleets, watch } from './support.js';
+import { answeringLate, useFleets, watch } from './support.js';
 
 const newFleet = useFleets();
 
@@ -50,4 +52,21 @@ describe('a loss that is noticed after a pause', () => {
     await app.registry.forceRelease('k');
     expect(await until(() => second.outcome, 3000)).toBe('LOCK_LOST');
   });
+});
+
+it('rejects a call that ended while the news of its loss was on the way, although the store then goes silent', async () => {
+  const store = answeringLate(new MemoryLockStore(), ({ type }) => (type === 'renew' ? 200 : 0));
+  const [app, other] = await newFleet(store).trio();
+  const [first, second] = await times(3, () => app.acquire('k', { mode: 'read' }));
+  let late;
+  app.wire.hints = false;
+  await other.registry.forceRelease('k');
+  app.wire.fault = () => {
+    app.wire.fault = () => 'drop';
+    queueMicrotask(() => (late = watch(second.release())));
+    return undefined;
+  };
+
+  await expect(first.release()).rejects.toMatchObject({ code: 'LOCK_LOST' });
+  expect(await until(() => late.outcome)).toBe('LOCK_LOST');
 });

@@ -27,6 +27,12 @@ export class Caller {
     this.unfinished.delete(plan);
   }
 
+  /** Makes each call as soon as the one before has ended. */
+  async work(plans) {
+    // Copies, since other workers have the same plans.
+    for (const plan of plans) await this.call({ ...plan });
+  }
+
   private async attempt(plan, caller?: Visit) {
     const { model } = this;
     const options = { ...plan.sharing, ...plan.options, ...(this.doomed && { lease: SHORT_LEASE }) };

@@ -11,7 +11,7 @@ const PATIENCE = LONG_LEASE * 0.6;
 const ignore = () => undefined;
 
 /** Plays a scenario on fresh replicas. Gives what the model objects to, and how the calls ended. */
-export async function play({ calls, faults, crash }, store: LockStore) {
+export async function play({ calls, workers, faults, crash }, store: LockStore) {
   const model = new Model();
   const fleet = new Fleet(store);
   const doomed = (index: number) => index === crash?.replica;
@@ -27,6 +27,8 @@ export async function play({ calls, faults, crash }, store: LockStore) {
 
   try {
     for (const { replica, call } of calls) void callers[replica].call(call);
+    for (const { replica, count, round } of workers)
+      void times(count, (worker) => callers[replica].work([...round.slice(worker), ...round]));
     await Promise.all([
       ...faults
         .filter(({ replica }) => !doomed(replica))

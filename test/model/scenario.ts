@@ -64,7 +64,28 @@ const fault = fc.record({
   types: fc.subarray(['acquire', 'renew', 'release'], { minLength: 1 }),
 });
 
+const shortCall = fc.record({
+  keys: fc.constant(['a']),
+  sharing: fc.oneof({ arbitrary: fc.constant({ mode: 'read' }), weight: 4 }, fc.constant({})),
+  options: fc.record({
+    wait: fc.constantFrom(3, 150, Infinity, Infinity),
+    lease: fc.constant(LONG_LEASE),
+    minHold: sometimes(fc.constant(3)),
+  }),
+  asHandle: fc.boolean(),
+  work: fc.constantFrom(0, 0, 0, 1),
+  nested: fc.constant([]),
+});
+
+/** Callers that make short calls in a loop, and so keep a grant through its lulls. */
+const workers = fc.record({
+  replica,
+  count: fc.integer({ min: 2, max: 8 }),
+  round: fc.array(shortCall, { minLength: 5, maxLength: 10 }),
+});
+
 export const scenarios = fc.record({
+  workers: fc.array(workers, { maxLength: 2 }),
   calls: fc.array(fc.record({ replica, call: call(0) }), { minLength: 2, maxLength: 25, size: 'max' }),
   faults: fc.array(fault, { maxLength: 3 }),
   crash: sometimes(fc.record({ replica, at: fc.nat(200) })),

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { Room, times } from '../fleet.js';
 import { deferred, until } from '../wait.js';
 import { type Cases, DEADLOCK, LEASE, takes } from './case.js';
@@ -43,6 +43,27 @@ export const readWrite: Cases = {
     }
     done = true;
     await readers;
+  },
+
+  async 'keeps busy readers and writers apart, and is free once their last call has resolved'(fleet) {
+    const [a, b, c] = await fleet.trio();
+    const room = new Room();
+    let writing = false;
+    const visit = async (writes: boolean): Promise<void> => {
+      assert.ok(!writing && (!writes || room.inside === 1));
+      writing = writes;
+      await setImmediate();
+      writing = false;
+    };
+    await times(16, async (worker) => {
+      for (let call = 0; call < 20; call++) {
+        const writes = (call + worker) % 10 === 0;
+        const body = (): Promise<void> => room.visit(() => visit(writes));
+        await (worker % 2 ? a : b).withLock('k', body, writes ? {} : READ);
+      }
+    });
+    assert.ok(room.most > 1);
+    assert.ok(await c.tryAcquire('k'));
   },
 
   async 'queues a new reader behind a waiting writer, but lets a reader re-enter'(fleet) {
