@@ -49,6 +49,12 @@ export const workloads: Workload[] = [
 
   ...shapes('interfaces', '', { peers: [], variants: ['withLock', 'handle', 'metrics'] }),
 
+  workload(
+    'modes',
+    '95% reads, 3 x 16 callers, body is a GET',
+    { ...hot, body: 'get', reads: 0.95 },
+    { peers: ['redis-semaphore'] },
+  ),
   workload('modes', 'fair, 3 x 16 callers, one key', { ...hot, mode: 'fair' }),
   workload('modes', 'fair, 64 callers, distinct keys', { ...distinct, mode: 'fair' }),
   workload(
