@@ -1,23 +1,21 @@
 import { LockKeyError } from '../../lib/errors.js';
 import type { Parameter } from './parameters.js';
 
-/** Stands for `[]` in a path: each element in turn. */
-export const EACH = '[]';
-
 export interface Placeholder {
   /** As written, with its angle brackets. */
   readonly text: string;
   /** Where the path starts: at `this`, or at a parameter. */
   readonly root: Parameter | 'this';
-  /** The root's name, and then property names and `EACH`. */
-  readonly steps: readonly string[];
-  /** For each step, the path that leads up to it. That of an `EACH` names its list. */
-  readonly paths: readonly string[];
+  readonly name: string;
+  /** The property names after the root, and those after each `[]`. */
+  readonly legs: readonly [string[], ...string[][]];
 }
+
+export type Part = string | Placeholder;
 
 const NAME = String.raw`[\p{ID_Continue}$-]+`;
 const PATH = new RegExp(String.raw`^${NAME}(\.${NAME}|\[\d*\])*$`, 'u');
-const STEP = new RegExp(String.raw`${NAME}|\[\]`, 'gu');
+const STEP = new RegExp(NAME, 'gu');
 /** `{id}`, `${id}` or `#id`, as other libraries write it. As fixed text it would put all calls under one lock. */
 const FOREIGN_PLACEHOLDER = /[{#]\s*([\p{ID_Continue}$]+)/gu;
 
@@ -26,7 +24,7 @@ export function parseTemplate(
   template: string,
   title: string,
   parameters: () => Map<string, Parameter>,
-): (string | Placeholder)[] {
+): Part[] {
   const refuse = (problem: string): never => {
     const names = [...parameters().keys()];
     throw new LockKeyError(
@@ -49,10 +47,9 @@ export function parseTemplate(
     }
     const path = text.slice(1, -1).trim();
     if (!PATH.test(path)) refuse(`has ${text}, which is not a path such as <dto.id> or <items[].sku>`);
-    const steps = path.match(STEP) as [string, ...string[]];
-    const [name] = steps;
+    const legs = path.split('[]').map((leg): string[] => leg.match(STEP) ?? []) as [string[], ...string[][]];
+    const name = legs[0].shift() as string;
     const root = name === 'this' ? name : /^\d+$/.test(name) ? { path: [name] } : parameters().get(name);
-    const paths = steps.map((_, depth) => steps.slice(0, depth).join('.'));
-    return { text, steps, paths, root: root ?? refuse(`has ${text}, but there is no parameter '${name}'`) };
+    return { text, name, legs, root: root ?? refuse(`has ${text}, but there is no parameter '${name}'`) };
   });
 }

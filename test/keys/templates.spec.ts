@@ -171,6 +171,24 @@ describe('lists', () => {
     expect(() => keysOf('<value[]>', one, [endless])).toThrow('at most 1000 keys');
     expect(read).toBe(1001);
   });
+
+  it('reads each element once when it crosses two lists that are full of repeats', () => {
+    let read = 0;
+    const list = Array.from({ length: 2000 }, (_, index) => ({
+      get id() {
+        read++;
+        return index % 2;
+      },
+    }));
+    expect(keysOf('<0[].id>:<1[].id>', two, [list, list])).toEqual(['0:0', '0:1', '1:0', '1:1']);
+    expect(read).toBe(4000);
+  });
+
+  it('refuses two short lists whose combinations are past the limit, unless a third is empty', () => {
+    const list = Array.from({ length: 32 }, (_, index) => index);
+    expect(() => keysOf('<0[]>:<1[]>', two, [list, list])).toThrow('at most 1000 keys');
+    expect(keysOf('<0[]>:<1[]>:<2[]>', two, [list, list, []])).toEqual([]);
+  });
 });
 
 describe('any template', () => {
