@@ -17,7 +17,7 @@ export class Confirmations implements Alarm {
   /** Counts of calls, from the first under this grant. */
   private added = 0;
   private asked = 0;
-  private settled = 0;
+  settled = 0;
   private hurried = false;
 
   constructor(private readonly grant: Grant) {}
@@ -55,9 +55,11 @@ export class Confirmations implements Alarm {
     else schedule.clear(this);
     if (grant.released || upTo <= this.asked) return;
     this.asked = upTo;
-    grant.check(0, false, (_failure, gone) => {
-      // Our own release may have overtaken this check, and its answer settles every call.
-      if (!gone || !grant.released) this.settle(gone ? 'removed' : undefined, upTo);
+    grant.check(0, false, (failure, gone) => {
+      // The release settles every call. It may have overtaken this check, or may get through where this did not.
+      if (grant.released && (gone || failure)) return;
+      if (grant.empty && failure) return grant.line.stopExpecting();
+      this.settle(gone ? 'removed' : undefined, upTo);
       // By then, the callers that come straight back have done so.
       if (grant.empty && !grant.released) dispatcher.atEndOfTurn(() => grant.ring());
     });

@@ -25,6 +25,7 @@ export class Grant implements Linked<Grant>, Alarm {
   dueAt = 0;
   slot = -1;
   readonly runtime: Runtime;
+  readonly line: Line;
   readonly key: string;
   readonly watchdog: Watchdog;
   readonly turnEnd: number;
@@ -35,7 +36,6 @@ export class Grant implements Linked<Grant>, Alarm {
   released = false;
   loss: LossReason | undefined = undefined;
 
-  private readonly line: Line;
   private readonly id: string;
   /** The store gives the next holder a larger token than this. */
   private lastReservedToken: number;
@@ -74,6 +74,10 @@ export class Grant implements Linked<Grant>, Alarm {
   /** No hold is in it. */
   get empty(): boolean {
     return this.holds.size === 0;
+  }
+
+  get hasConfirmed(): boolean {
+    return this.confirmations.settled > 0;
   }
 
   /** Why the grant is lost, if it is. Takes the time, since timers are late after a pause. */
@@ -191,7 +195,7 @@ export class Grant implements Linked<Grant>, Alarm {
   }
 
   private get crowded(): boolean {
-    return this.line.hasTraffic && this.entries >= CROWD;
+    return this.line.callersReturn && this.entries >= CROWD;
   }
 
   /**

@@ -46,6 +46,7 @@ export class Lane implements Alarm {
     if (!line) {
       line = new Line(this, lease, sharedPermits, waiter.once);
       this.lines++;
+      for (const other of this.sharedLines) other.stopExpecting();
       if (shares && this.sharedLines.length < MAX_SHARED_LINES)
         this.sharedLines = [...this.sharedLines, line];
     }

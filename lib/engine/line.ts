@@ -28,8 +28,8 @@ export class Line implements Queue, Alarm {
   dueAt = 0;
   slot = -1;
   readonly waiters = new List<Waiter>();
-  /** Calls have arrived while the line had the lock, so more are likely to. */
-  hasTraffic = false;
+  /** A call has arrived under a grant that had already confirmed others, as those of workers in a loop do. */
+  callersReturn = false;
   private readonly requests: Request[] = [];
   private grants = 0;
   private rationedUntil: number | undefined = undefined;
@@ -60,7 +60,7 @@ export class Line implements Queue, Alarm {
   }
 
   join(waiter: Waiter): void {
-    if (this.latest && this.permits === EXCLUSIVE) this.hasTraffic = true;
+    if (this.permits === EXCLUSIVE && this.latest?.hasConfirmed) this.callersReturn = true;
     this.waiters.push(waiter);
     waiter.standIn(this);
     this.lane.recount();
@@ -121,6 +121,13 @@ export class Line implements Queue, Alarm {
       this.retired = true;
       this.lane.retire(this);
     }
+  }
+
+  /** Gives up at once what is only kept for callers that may come back. */
+  stopExpecting(): void {
+    if (!this.callersReturn) return;
+    this.callersReturn = false;
+    this.serve(this.latest);
   }
 
   grantEnded(grant: Grant): void {

@@ -16,20 +16,22 @@ beforeEach(() => {
 });
 afterEach(() => jest.restoreAllMocks());
 
-/** Read locks in one grant, all but the first of which were asked for while the process had it. */
+/** Five read locks in one grant, four of them asked for after an earlier call under it had resolved. */
 async function crowd(app, options = {}) {
-  return [await app.acquire('k', READ), ...(await times(4, () => app.acquire('k', { ...READ, ...options })))];
+  const [early, first] = await times(2, () => app.acquire('k', READ));
+  await early.release();
+  app.wire.sent.length = 0;
+  return [first, ...(await times(4, () => app.acquire('k', { ...READ, ...options })))];
 }
 
 it('serves workers in a loop from one grant for a whole turn, although all of them wait at times', async () => {
   const app = await newFleet().replica();
-  const first = await app.acquire('k');
-  const workers = times(8, async (worker) => {
-    for (let call = 1; call <= 20; call++)
-      await app.withLock('k', () => sleep(0), (call + worker) % 10 === 0 ? {} : READ);
+  await times(8, async (worker) => {
+    for (let call = 0; call < 20; call++) {
+      const writes = call === 0 || (call + worker) % 10 === 0;
+      await app.withLock('k', () => sleep(0), writes ? {} : READ);
+    }
   });
-  await first.release();
-  await workers;
   expect(sent(app, 'acquire')).toHaveLength(1);
 });
 
@@ -37,7 +39,7 @@ it('has freed the lock by the time that the last call resolves', async () => {
   const [app, other] = await newFleet().trio();
   const releases = (await crowd(app)).map((lock) => lock.release());
   await Promise.all(releases);
-  expect(app.wire.sent.map(({ type }) => type)).toEqual(['acquire', 'renew', 'release']);
+  expect(app.wire.sent.map(({ type }) => type)).toEqual(['renew', 'release']);
   expect(await other.tryAcquire('k')).not.toBeNull();
 });
 
@@ -76,17 +78,44 @@ it('does not keep the last call waiting for a long hold that enters after it', a
   const releases = (await crowd(app)).map((lock) => lock.release());
   await releases[0];
   const long = await app.acquire('k', READ);
-  expect(sent(app, 'acquire')).toHaveLength(1);
+  expect(sent(app, 'acquire')).toEqual([]);
 
   time += 4;
   await Promise.all(releases);
   expect(long.held).toBe(true);
 });
 
+it('ends at once for a call of this process that asks the store on its own', async () => {
+  const app = await newFleet().replica();
+  const releases = (await crowd(app)).map((lock) => lock.release());
+  await releases[0];
+  expect(await app.tryAcquire('k')).not.toBeNull();
+});
+
+it('shares the lock with other processes as soon as a write has resolved and only its readers are in', async () => {
+  const [app, other] = await newFleet().trio();
+  const write = await app.acquire('k');
+  const readers = times(8, () => app.acquire('k', READ));
+  await write.release();
+  expect(await other.tryAcquire('k', READ)).not.toBeNull();
+  await readers;
+});
+
+it('leaves the verdict to the release when the confirmation fails', async () => {
+  const [app, other] = await newFleet().trio();
+  const locks = await crowd(app);
+  app.wire.hints = false;
+  await other.registry.forceRelease('k');
+  app.wire.once('renew', 'fail');
+
+  const outcomes = await Promise.all(locks.map((lock) => lock.release().catch(({ code }) => code)));
+  expect(outcomes).toEqual(Array(5).fill('LOCK_LOST'));
+});
+
 it('leaves minHold to the store', async () => {
   const [app, other] = await newFleet().trio();
   await Promise.all((await crowd(app, { minHold: '1 min' })).map((lock) => lock.release()));
-  expect(app.wire.sent.map(({ type }) => type)).toEqual(['acquire', 'release']);
+  expect(app.wire.sent.map(({ type }) => type)).toEqual(['release']);
   expect(await other.tryAcquire('k')).toBeNull();
 });
 
