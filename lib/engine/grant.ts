@@ -7,6 +7,7 @@ import { handBack } from './hand-back.js';
 import { Hold, type Verdict } from './hold.js';
 import type { Line } from './line.js';
 import { type Linked, List } from './list.js';
+import { isCrowded, mayLull } from './lull.js';
 import type { Request } from './request.js';
 import type { Runtime } from './runtime.js';
 import type { Alarm } from './schedule.js';
@@ -15,8 +16,6 @@ import { Watchdog } from './watchdog.js';
 
 /** How long a process may pass a grant among its own callers before it asks the store again. */
 const TURN = 10;
-/** After this many calls in one turn, it pays to see whether their callers come back before giving anything up. */
-const CROWD = 4;
 
 /** What the store gave this process for one key. It lasts while calls are in it, and is then given back. */
 export class Grant implements Linked<Grant>, Alarm {
@@ -28,11 +27,14 @@ export class Grant implements Linked<Grant>, Alarm {
   readonly line: Line;
   readonly key: string;
   readonly watchdog: Watchdog;
+  readonly confirmations = new Confirmations(this);
   readonly turnEnd: number;
   /** Those of the hold that entered last. */
   terms: Terms;
   /** Others stay out until then, even if every hold ends sooner. */
   keepUntil = 0;
+  /** How many calls it has let in, not counting nested ones. */
+  entries = 0;
   released = false;
   loss: LossReason | undefined = undefined;
 
@@ -40,13 +42,11 @@ export class Grant implements Linked<Grant>, Alarm {
   /** The store gives the next holder a larger token than this. */
   private lastReservedToken: number;
   private readonly holds = new List<Hold>();
-  private readonly confirmations = new Confirmations(this);
   private permits: number;
   /** An operation that can create the grant went unanswered, and may still reach the store. */
   private inDoubt: boolean;
   /** Holds that are not reads. */
   private writers = 0;
-  private entries = 0;
 
   constructor(
     request: Request,
@@ -74,10 +74,6 @@ export class Grant implements Linked<Grant>, Alarm {
   /** No hold is in it. */
   get empty(): boolean {
     return this.holds.size === 0;
-  }
-
-  get hasConfirmed(): boolean {
-    return this.confirmations.settled > 0;
   }
 
   /** Why the grant is lost, if it is. Takes the time, since timers are late after a pause. */
@@ -128,11 +124,11 @@ export class Grant implements Linked<Grant>, Alarm {
     if (this.released) return;
     const { schedule } = this.runtime;
     if (this.empty) {
-      if (othersWait || !this.mayLull(time)) return this.release(time);
+      if (othersWait || !mayLull(this, time)) return this.release(time);
       return schedule.bringForward(this, this.turnEnd);
     }
     if (this.permits !== EXCLUSIVE || this.writers > 0 || this.loss) return;
-    const downgradeAt = Math.max(this.keepUntil, othersWait || this.crowded ? this.turnEnd : 0);
+    const downgradeAt = Math.max(this.keepUntil, othersWait || isCrowded(this) ? this.turnEnd : 0);
     if (time < downgradeAt) return schedule.bringForward(this, downgradeAt);
     this.permits = READ;
     this.check(0, false);
@@ -194,19 +190,6 @@ export class Grant implements Linked<Grant>, Alarm {
     );
   }
 
-  private get crowded(): boolean {
-    return this.line.callersReturn && this.entries >= CROWD;
-  }
-
-  /**
-   * Workers in a loop come back only once their calls are confirmed. Unless the empty grant is kept for that one
-   * round trip, the lock moves to another process every few calls.
-   */
-  private mayLull(time: number): boolean {
-    const open = !this.loss && time >= this.keepUntil && time < this.turnEnd;
-    return open && this.crowded && this.confirmations.unsettled > 1;
-  }
-
   /** A larger token than ours means that the grant was removed, and that a stray acquire has made another. */
   private isGone(storedToken: number | undefined): boolean {
     return storedToken !== undefined && (storedToken === 0 || storedToken > this.token);
@@ -220,7 +203,9 @@ export class Grant implements Linked<Grant>, Alarm {
     schedule.clear(watchdog);
     schedule.clear(confirmations);
     line.lane.grants.remove(this);
-    line.grantEnded(this);
+    // A line that only ran out of time stays until its callers are back, so that its next grant expects them too.
+    const lineStays = isCrowded(this) && time >= this.turnEnd;
+    if (!lineStays) line.grantEnded(this);
     const keep = this.keepUntil > time ? Math.ceil(this.keepUntil - time) : 0;
     const bar = this.inDoubt || watchdog.restoring ? watchdog.lease + STORE_TIMEOUT : 0;
     handBack(
@@ -229,6 +214,11 @@ export class Grant implements Linked<Grant>, Alarm {
       time + watchdog.lease,
       (storedToken) => {
         confirmations.settle(this.isGone(storedToken) ? 'removed' : undefined);
+        if (!lineStays) return;
+        runtime.dispatcher.atEndOfTurn(() => {
+          line.grantEnded(this);
+          line.ring();
+        });
       },
     );
     // In the same batch, which saves the hint's trip when the next waiter is one of ours.

@@ -60,7 +60,7 @@ export class Line implements Queue, Alarm {
   }
 
   join(waiter: Waiter): void {
-    if (this.permits === EXCLUSIVE && this.latest?.hasConfirmed) this.callersReturn = true;
+    if (this.permits === EXCLUSIVE && this.latest?.confirmations.settled) this.callersReturn = true;
     this.waiters.push(waiter);
     waiter.standIn(this);
     this.lane.recount();

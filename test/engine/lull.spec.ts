@@ -65,6 +65,20 @@ it('ends with the turn if the store does not confirm', async () => {
   expect((await writer).held).toBe(true);
 });
 
+it('still expects callers in the next turn, and forgets the key when they stay away', async () => {
+  const app = await newFleet().replica();
+  const locks = await crowd(app);
+  time += 10;
+  await Promise.all(locks.map((lock) => lock.release()));
+  await times(4, () => app.withLock('k', () => undefined, READ));
+  expect(app.wire.sent.map(({ type }) => type)).toEqual(['release', 'acquire', 'renew', 'release']);
+
+  const last = await crowd(app);
+  time += 10;
+  await Promise.all(last.map((lock) => lock.release()));
+  await until(() => app['runtime'].lanes.size === 0);
+});
+
 it('ends at once for a local writer, which a read grant cannot serve', async () => {
   const app = await newFleet().replica();
   const locks = await crowd(app);
