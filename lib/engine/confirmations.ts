@@ -1,4 +1,5 @@
 import type { LossReason } from '../errors.js';
+import { FIRST_BATCH_WEIGHT } from './dispatcher.js';
 import type { Grant } from './grant.js';
 import type { Verdict } from './hold.js';
 import { type Alarm, now } from './schedule.js';
@@ -32,37 +33,51 @@ export class Confirmations implements Alarm {
     this.added++;
   }
 
-  /** The grant goes on, so no release will answer for the calls so far. `waiting` calls have yet to enter. */
-  plan(time: number, waiting: number): void {
-    if (this.hurried) return;
+  /**
+   * The grant goes on, so no release will answer for the calls so far. `admitted` calls have just been let in, and
+   * `waiting` have yet to enter.
+   */
+  plan(time: number, waiting: number, admitted: number): void {
     const { schedule, dispatcher } = this.grant.runtime;
     // Callers often come back once confirmed. If they do before the line runs dry, the turn is not cut short.
     if (this.added - this.asked <= 5 * waiting) return schedule.bringForward(this, time + DELAY);
+    // Ahead of a group of readers, so that the store answers while their bodies start.
+    if (admitted > 1) return this.ask(FIRST_BATCH_WEIGHT);
+    if (this.hurried) return;
     this.hurried = true;
     dispatcher.atEndOfTurn(() => this.ring());
+  }
+
+  ring(): void {
+    this.hurried = false;
+    this.ask();
   }
 
   /**
    * Asks the store about the calls so far. In an empty grant the last one is left for the release, or for the next
    * check, so that the lock is never held once every call has resolved.
    */
-  ring(): void {
+  private ask(weight?: number): void {
     const { grant } = this;
     const { schedule, dispatcher } = grant.runtime;
     const upTo = grant.empty ? this.added - 1 : this.added;
-    this.hurried = false;
     if (grant.empty && !grant.released) schedule.set(this, now() + DELAY);
     else schedule.clear(this);
     if (grant.released || upTo <= this.asked) return;
     this.asked = upTo;
-    grant.check(0, false, (failure, gone) => {
-      // The release settles every call. It may have overtaken this check, or may get through where this did not.
-      if (grant.released && (gone || failure)) return;
-      if (grant.empty && failure) return grant.line.stopExpecting();
-      this.settle(gone ? 'removed' : undefined, upTo);
-      // By then, the callers that come straight back have done so.
-      if (grant.empty && !grant.released) dispatcher.atEndOfTurn(() => grant.ring());
-    });
+    grant.check(
+      0,
+      false,
+      (failure, gone) => {
+        // The release settles every call. It may have overtaken this check, or may get through where this did not.
+        if (grant.released && (gone || failure)) return;
+        if (grant.empty && failure) return grant.line.stopExpecting();
+        this.settle(gone ? 'removed' : undefined, upTo);
+        // By then, the callers that come straight back have done so.
+        if (grant.empty && !grant.released) dispatcher.atEndOfTurn(() => grant.ring());
+      },
+      weight,
+    );
   }
 
   settle(loss: LossReason | undefined, upTo = this.added): void {

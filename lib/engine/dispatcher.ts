@@ -11,7 +11,7 @@ import { type Alarm, now, type Schedule } from './schedule.js';
 /** A full batch leaves at once, so that the store works on it while this process builds the next. */
 const BATCH_WEIGHT = 32;
 /** A store that has nothing to do gets its first batch sooner. */
-const FIRST_BATCH_WEIGHT = 4;
+export const FIRST_BATCH_WEIGHT = 4;
 /** Nobody waits for a renewal, so more of them share a batch. */
 export const RENEWAL_WEIGHT = 1 / 4;
 /** More would only queue in the store, where they time out and hold up renewals. */

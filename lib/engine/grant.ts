@@ -115,8 +115,9 @@ export class Grant implements Linked<Grant>, Alarm {
     this.holds.remove(hold);
     if (hold.permits !== READ) this.writers--;
     if (verdict) this.confirmations.add(verdict);
-    this.line.serve(this);
-    if (verdict && !this.released) this.confirmations.plan(time, this.line.spareWaiters);
+    const { entries, line } = this;
+    line.serve(this);
+    if (verdict && !this.released) this.confirmations.plan(time, line.spareWaiters, this.entries - entries);
   }
 
   /** Gives back what its holds no longer need: all of it, or the right to write. */

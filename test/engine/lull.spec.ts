@@ -115,6 +115,15 @@ it('shares the lock with other processes as soon as a write has resolved and onl
   await readers;
 });
 
+it('asks the store about a write before the readers behind it start', async () => {
+  const app = await newFleet().replica();
+  const [, checksSeen] = await Promise.all([
+    app.withLock('k', () => undefined),
+    times(3, () => app.withLock('k', () => sent(app, 'renew').length, READ)),
+  ]);
+  expect(Math.min(...checksSeen)).toBeGreaterThan(0);
+});
+
 it('leaves the verdict to the release when the confirmation fails', async () => {
   const [app, other] = await newFleet().trio();
   const locks = await crowd(app);
