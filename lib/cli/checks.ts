@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import { now } from '../engine/schedule.js';
+import { now } from '../support/clock.js';
 import { toError } from '../errors.js';
 import { KeyNames } from '../stores/redis/key-names.js';
 

@@ -5,7 +5,7 @@ import type { Operation, Replies, Reply } from '../stores/operations.js';
 import { STORE_TIMEOUT } from '../stores/protocol.js';
 import type { StoreConnection, StoreFailure } from '../stores/store.js';
 import type { Health } from './health.js';
-import { type Linked, List } from './list.js';
+import { type Linked, List } from '../support/list.js';
 import { type Alarm, now, type Schedule } from './schedule.js';
 
 /** A full batch leaves at once, so that the store works on it while this process builds the next. */

@@ -6,6 +6,7 @@ import { type LockKey, normalizeKeys } from '../keys.js';
 import type { Lock } from '../lock.js';
 import { STORE_TIMEOUT } from '../stores/protocol.js';
 import { type LockOptions, modeOf, resolveTerms, type Terms } from '../terms.js';
+import { type Clock, systemClock } from '../support/clock.js';
 import { Call } from './call.js';
 import { liveFrame } from './frame.js';
 import { Gate } from './gate.js';
@@ -13,7 +14,7 @@ import { Registry } from './registry.js';
 import { type Body, runBody } from './run-body.js';
 import { Runtime } from './runtime.js';
 import { now } from './schedule.js';
-import type { Tally } from './tally.js';
+import type { Counter } from '../support/counter.js';
 
 /** The locks of one app, with no framework around them. */
 export class LockEngine {
@@ -21,6 +22,9 @@ export class LockEngine {
   readonly events: EventBus;
   /** Looks into the store: locks of every process, and records. */
   readonly registry: Registry;
+
+  /** @internal */
+  readonly clock: Clock;
 
   private readonly settings: EngineSettings;
   private readonly runtime: Runtime;
@@ -32,6 +36,7 @@ export class LockEngine {
   constructor(options: EngineOptions) {
     const settings = (this.settings = resolveEngineOptions(options));
     const runtime = (this.runtime = new Runtime(settings.store, settings.prefix));
+    this.clock = settings.store.clock ?? systemClock;
     this.events = runtime.events;
     this.registry = new Registry(runtime);
     this.gate = new Gate(runtime, settings.longHold);
@@ -103,9 +108,9 @@ export class LockEngine {
   }
 
   /** @internal Waits for work that must end before the app is torn down, out of the one `shutdownTimeout`. */
-  async drain(work: Tally): Promise<void> {
+  async drain(work: Counter): Promise<void> {
     const startedAt = now();
-    await work.drained(this.patience);
+    await work.drained(this.clock, this.patience);
     this.patience = Math.max(0, this.patience - (now() - startedAt));
   }
 
@@ -129,7 +134,7 @@ export class LockEngine {
     for (const lane of [...runtime.lanes.values()]) {
       for (const grant of lane.grants.toArray()) grant.lose('shutdown');
     }
-    if (!runtime.health.outage) await runtime.handbacks.drained(STORE_TIMEOUT);
+    if (!runtime.health.outage) await runtime.handbacks.drained(this.clock, STORE_TIMEOUT);
     await runtime.close();
     // Until then it is never collected, and every promise of the process pays for it.
     gate.context.disable();

@@ -8,7 +8,7 @@ import type { Hold } from './hold.js';
 import { giveBack, type KeyTaker, takeAll } from './multi-key.js';
 import type { Runtime } from './runtime.js';
 import { now } from './schedule.js';
-import { Tally } from './tally.js';
+import { Counter } from '../support/counter.js';
 import { PATIENCE, Waiter } from './waiter.js';
 
 const MAX_WAITING_CALLS = 100_000;
@@ -20,7 +20,7 @@ type Failed = (error: unknown) => void;
 export class Gate implements HandleHost, KeyTaker {
   readonly context = new AsyncLocalStorage<Frame | undefined>();
   /** Calls that wait or hold. */
-  readonly activeCalls = new Tally();
+  readonly activeCalls = new Counter();
   private waitingCalls = 0;
   private openTo: 'all' | 'holders' | 'nobody' = 'all';
 

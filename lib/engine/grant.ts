@@ -6,7 +6,7 @@ import { Confirmations } from './confirmations.js';
 import { handBack } from './hand-back.js';
 import { Hold, type Verdict } from './hold.js';
 import type { Line } from './line.js';
-import { type Linked, List } from './list.js';
+import { type Linked, List } from '../support/list.js';
 import { isCrowded, mayLull } from './lull.js';
 import type { Request } from './request.js';
 import type { Runtime } from './runtime.js';

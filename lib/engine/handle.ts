@@ -6,13 +6,13 @@ import { Frame, liveFrame } from './frame.js';
 import type { Hold, Verdict } from './hold.js';
 import type { Runtime } from './runtime.js';
 import { type Alarm, now } from './schedule.js';
-import type { Tally } from './tally.js';
+import type { Counter } from '../support/counter.js';
 
 /** What a handle needs of its engine. */
 export interface HandleHost {
   readonly runtime: Runtime;
   readonly context: AsyncLocalStorage<Frame | undefined>;
-  readonly activeCalls: Tally;
+  readonly activeCalls: Counter;
   readonly longHold: number;
 }
 

@@ -3,7 +3,7 @@ import { READ } from '../stores/protocol.js';
 import { modeOf } from '../terms.js';
 import type { Grant } from './grant.js';
 import type { Handle } from './handle.js';
-import { type Linked, List } from './list.js';
+import { type Linked, List } from '../support/list.js';
 import { now } from './schedule.js';
 import type { Queue, Waiter } from './waiter.js';
 

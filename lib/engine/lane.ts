@@ -3,7 +3,7 @@ import type { StoreFailure } from '../stores/store.js';
 import type { Call } from './call.js';
 import type { Grant } from './grant.js';
 import { Line } from './line.js';
-import { List } from './list.js';
+import { List } from '../support/list.js';
 import type { Request } from './request.js';
 import type { Runtime } from './runtime.js';
 import { type Alarm, now } from './schedule.js';

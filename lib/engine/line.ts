@@ -3,7 +3,7 @@ import { EXCLUSIVE } from '../stores/protocol.js';
 import type { StoreFailure } from '../stores/store.js';
 import type { Grant } from './grant.js';
 import type { Lane } from './lane.js';
-import { List } from './list.js';
+import { List } from '../support/list.js';
 import { Request } from './request.js';
 import { type Alarm, now } from './schedule.js';
 import type { Queue, Waiter } from './waiter.js';

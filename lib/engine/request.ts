@@ -5,7 +5,7 @@ import type { Terms } from '../terms.js';
 import { Grant } from './grant.js';
 import { handBack } from './hand-back.js';
 import type { Line } from './line.js';
-import type { Linked } from './list.js';
+import type { Linked } from '../support/list.js';
 import { now } from './schedule.js';
 import { localDeadline } from './watchdog.js';
 

@@ -6,7 +6,7 @@ import { Dispatcher } from './dispatcher.js';
 import { Health } from './health.js';
 import { Lane } from './lane.js';
 import { Schedule } from './schedule.js';
-import { Tally } from './tally.js';
+import { Counter } from '../support/counter.js';
 
 /** What the parts of one engine share: its connection, its clockwork, and a lane for each key in use. */
 export class Runtime implements StoreListener {
@@ -18,7 +18,7 @@ export class Runtime implements StoreListener {
   readonly dispatcher = new Dispatcher(() => this.connection(), this.schedule, this.health, this.scope);
   lanes = new Map<string, Lane>();
   /** Grants and places in queues that the store has yet to take back. */
-  readonly handbacks = new Tally();
+  readonly handbacks = new Counter();
   /** The largest token seen so far, for any key. */
   highestToken = 0;
   closed = false;
@@ -65,6 +65,10 @@ export class Runtime implements StoreListener {
     const lane = this.lanes.get(key);
     if (id === undefined) lane?.nudge();
     else lane?.wake(id);
+  }
+
+  granted(key: string, id: string): void {
+    this.wake(key, id);
   }
 
   revoked(key: string): void {

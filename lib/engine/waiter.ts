@@ -3,7 +3,7 @@ import { STORE_TIMEOUT } from '../stores/protocol.js';
 import type { StoreFailure } from '../stores/store.js';
 import type { Call } from './call.js';
 import type { Hold } from './hold.js';
-import type { Linked } from './list.js';
+import type { Linked } from '../support/list.js';
 import type { Runtime } from './runtime.js';
 import { type Alarm, now } from './schedule.js';
 

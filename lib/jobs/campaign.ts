@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { LockEngine } from '../engine/engine.js';
 import type { Handle } from '../engine/handle.js';
-import { now } from '../engine/schedule.js';
+import { now } from '../support/clock.js';
 import { LockUnavailableError } from '../errors.js';
 import type { LockKey } from '../keys.js';
 import type { Lock } from '../lock.js';

@@ -1,7 +1,7 @@
 import type { AsyncResource } from 'node:async_hooks';
 import type { LockEngine } from '../engine/engine.js';
-import { now } from '../engine/schedule.js';
-import type { Tally } from '../engine/tally.js';
+import { now } from '../support/clock.js';
+import type { Counter } from '../support/counter.js';
 import { LockBusyError, toError } from '../errors.js';
 import type { SkipReason } from '../events.js';
 import type { Lock } from '../lock.js';
@@ -22,7 +22,7 @@ export interface JobHost {
   /** Ticks start in it, so that a body never inherits the async context of whoever set its timer. */
   readonly scope: AsyncResource;
   /** What closing waits for. */
-  readonly work: Tally;
+  readonly work: Counter;
   warn(message: string): void;
 }
 

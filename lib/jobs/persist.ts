@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { now } from '../engine/schedule.js';
+import { now } from '../support/clock.js';
 import type { StoreFailure } from '../stores/store.js';
 
 const PAUSE = 100;

@@ -12,6 +12,14 @@ export interface Acquire {
   /** The largest token this process has seen. It keeps tokens rising when the store's clock steps back. */
   readonly floor: number;
   readonly label: string;
+  /** When this was sent, in whole milliseconds on the asker's own clock. With it, the grant may come in a hint. */
+  readonly askedAt?: number;
+  /** The asker has waited a while, and will not ask again for `IDLE_WAITER_TTL / 3` unless it is woken. */
+  readonly idle?: boolean;
+  /** The request has had a place in the queue. If that has lapsed, it goes back to the front. */
+  readonly returning?: boolean;
+  /** Takes over the grant with this id, which was handed off. If that is gone, the request is refused. */
+  readonly resume?: string;
 }
 
 /** Confirms a grant, and keeps it for at least `lease` from now. */
@@ -41,6 +49,8 @@ export interface Release {
   readonly keep: number;
   /** Refuses this id for so long, because an earlier operation under it may still be on its way. */
   readonly bar: number;
+  /** An acquire may resume the grant while it is kept. The store must make this as durable as a grant. */
+  readonly handOff?: boolean;
 }
 
 /** Takes a grant away from its holder. */
@@ -75,6 +85,8 @@ export interface StoredHolder {
   token: number;
   age: number;
   remaining: number;
+  /** It waits to be resumed. */
+  handedOff?: boolean;
   label: string;
 }
 

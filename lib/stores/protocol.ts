@@ -12,6 +12,8 @@ export const MIN_LEASE = TOKEN_RANGE / 1000;
 
 /** A process that has not asked about a key for this long loses its places in that key's queue. */
 export const WAITER_TTL = 1500;
+/** The same for an idle request. It is cut to `WAITER_TTL` as soon as that request could be in somebody's way. */
+export const IDLE_WAITER_TTL = 18_000;
 /** The most waiters that one step admits or drops, so that no operation is slow. */
 export const OFFER_BUDGET = 64;
 

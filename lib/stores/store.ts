@@ -1,4 +1,5 @@
 import type { LockMode } from '../lock.js';
+import type { Clock } from '../support/clock.js';
 import type { Operation, Reply } from './operations.js';
 
 /** Where locks live. One instance may serve several apps, each through its own connection. */
@@ -6,7 +7,9 @@ export interface LockStore {
   /** Must not throw or wait because a server is down: the connection is made, and mended, in the background. */
   connect(context: StoreContext): StoreConnection;
   /** Says why this store cannot give such a lock safely, or nothing if it can. */
-  whyUnsupported?(lock: { mode: LockMode; fair: boolean }): string | undefined;
+  whyUnsupported?(lock: { mode: LockMode; fair: boolean; handOff?: boolean }): string | undefined;
+  /** Replaces the system's clock for the engines that use this store. */
+  readonly clock?: Clock;
 }
 
 export interface StoreContext {
@@ -21,6 +24,8 @@ export interface StoreContext {
 export interface StoreListener {
   /** A request of this client should be sent again: the one with this id, or else its oldest for the key. */
   wake(key: string, id?: string): void;
+  /** The lock is now held for this request, for `WAITER_TTL` or its lease from `askedAt`, whichever is less. */
+  granted?(key: string, id: string, token: number, askedAt: number): void;
   /** A grant of this client was taken away. */
   revoked(key: string): void;
   /** Hints may have been missed, and arrive again from now on. */
@@ -33,6 +38,8 @@ export interface StoreListener {
 export type Answer = (index: number, outcome: Reply | Error) => void;
 
 export interface StoreConnection {
+  /** Whether every hint reaches the listener just now, or is made up for by `resumed`. Waiters then ask rarely. */
+  readonly deliversHints?: boolean;
   /** Applies each operation, those on one key in order, and answers each. The engine times out and retries. */
   execute(operations: readonly Operation[], answer: Answer): void;
   /** Resolves if the store can serve locks. */

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { now } from '../engine/schedule.js';
+import { now } from '../support/clock.js';
 
 /** Polls until `condition` gives something truthy, and gives that. */
 export async function until<T>(condition: () => T | Promise<T>, timeout = 10_000): Promise<NonNullable<T>> {

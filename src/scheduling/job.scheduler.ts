@@ -2,7 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { Inject, Injectable, Logger, type OnModuleInit } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import type { LockEngine } from '../../lib/engine/engine.js';
-import { Tally } from '../../lib/engine/tally.js';
+import { Counter } from '../../lib/support/counter.js';
 import { LockUsageError, toError } from '../../lib/errors.js';
 import { Campaign } from '../../lib/jobs/campaign.js';
 import { jobKey } from '../../lib/jobs/job-records.js';
@@ -32,7 +32,7 @@ export class JobScheduler implements OnModuleInit {
   private readonly names = new Names();
   private readonly jobs = new Map<string, ScheduledJob>();
   private readonly campaigns: Campaign[] = [];
-  private readonly work = new Tally();
+  private readonly work = new Counter();
   private readonly clock: StoreClock;
   private started = false;
   private stopping: Promise<void> | undefined;

@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import * as terminus from '@nestjs/terminus';
 import type { LockEngine } from '../../lib/engine/engine.js';
-import { now } from '../../lib/engine/schedule.js';
+import { now } from '../../lib/support/clock.js';
 import { toError } from '../../lib/errors.js';
 import { LOCK_ENGINE } from '../constants.js';
 

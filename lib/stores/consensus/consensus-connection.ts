@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import { toError } from '../../errors.js';
 import { Backlog, type Job } from '../document/backlog.js';
 import type { DocumentKind } from '../document/document.js';

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import { parseDocument } from '../document/document.js';
 import type { Backend, Entry, Snapshot } from './backend.js';
 import { LEDGER } from './names.js';

@@ -1,4 +1,4 @@
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 
 /**
  * When this process first saw each stamp, on its monotonic clock. The stamp was made before that, so it is at

@@ -1,5 +1,5 @@
 import { toError } from '../../errors.js';
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import type { Operation, Reply } from '../operations.js';
 import { STORE_TIMEOUT } from '../protocol.js';
 import type { Answer } from '../store.js';

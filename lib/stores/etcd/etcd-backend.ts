@@ -1,4 +1,4 @@
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import type { Backend, Change, Entry, Inbox, Snapshot } from '../consensus/backend.js';
 import { inboxName, LEDGER } from '../consensus/names.js';
 import type { StoreContext } from '../store.js';

@@ -1,4 +1,4 @@
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import type { Moment } from '../consensus/backend.js';
 import type { Gateway } from './gateway.js';
 

@@ -1,5 +1,5 @@
 import { clearInterval, setInterval } from 'node:timers';
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import { applyToDocument, type StoredDocument } from '../document/document.js';
 import type { Advance, LockOperation, Reply } from '../operations.js';
 import { clientOf } from '../protocol.js';

@@ -1,5 +1,5 @@
 import { clearInterval, setInterval } from 'node:timers';
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import { STORE_TIMEOUT } from '../protocol.js';
 import { StoreError } from '../store.js';
 import type { ClientFactory } from './client-factory.js';

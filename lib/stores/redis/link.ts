@@ -1,6 +1,6 @@
 import { clearInterval, clearTimeout, setInterval, setTimeout } from 'node:timers';
 import type { Redis } from 'ioredis';
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import { STORE_TIMEOUT } from '../protocol.js';
 import { StoreError } from '../store.js';
 import type { ClientFactory } from './client-factory.js';

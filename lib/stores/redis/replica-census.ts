@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import type { ClientFactory } from './client-factory.js';
 import { isWithheld } from './failures.js';
 import { Link } from './link.js';

@@ -1,5 +1,5 @@
 import { clearTimeout, setTimeout } from 'node:timers';
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import type { Acquire, Release, Renew } from '../operations.js';
 import { WAITER_TTL } from '../protocol.js';
 import { StoreError } from '../store.js';

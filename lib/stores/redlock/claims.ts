@@ -1,4 +1,4 @@
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import type { Acquire, Release, Renew, Replies } from '../operations.js';
 import { STORE_TIMEOUT } from '../protocol.js';
 import { Claim, Superseded } from './claim.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import type { Acquire, Replies } from '../operations.js';
 import { STORE_TIMEOUT, WAITER_TTL } from '../protocol.js';
 import type { Claim } from './claim.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import type { Advance, Replies } from '../operations.js';
 import { EXCLUSIVE, STORE_TIMEOUT } from '../protocol.js';
 import { StoreError } from '../store.js';

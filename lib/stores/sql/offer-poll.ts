@@ -1,4 +1,4 @@
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import type { Job } from '../document/backlog.js';
 import { holderIds } from '../document/document.js';
 import type { Replies, Reply } from '../operations.js';

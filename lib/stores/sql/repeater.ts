@@ -1,5 +1,5 @@
 import { clearTimeout, setTimeout } from 'node:timers';
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 
 /** Runs a background task when asked to, never twice at once. Its timer does not keep the process alive. */
 export class Repeater {

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import type { Fleet } from '../fleet.js';
 
 /** Tests by name. */

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { now } from '../../engine/schedule.js';
+import { now } from '../../support/clock.js';
 import type { LockLostError } from '../../errors.js';
 import { aborted, times } from '../fleet.js';
 import { deferred, until } from '../wait.js';
