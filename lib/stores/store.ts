@@ -46,6 +46,11 @@ export interface StoreConnection {
   ping(): Promise<void>;
   /** Gives the keys of locks or records that start with `keyPrefix`, in pages. It may give too many. */
   scan(kind: 'lock' | 'record', keyPrefix: string): AsyncIterable<readonly string[]>;
+  /**
+   * Gives the prefixes under which the store holds locks, whatever this connection's is, in pages that may be
+   * empty or repeat. `nest-locks` shows them when it finds nothing under the prefix that it was given.
+   */
+  scanPrefixes?(): AsyncIterable<readonly string[]>;
   /** Closes what `connect` opened, and never a client that the app passed in. */
   close(): Promise<void>;
 }
