@@ -1,9 +1,21 @@
-/** Tells lock errors apart, also between the CommonJS and ES module builds, whose classes differ. */
+import { STATUS_CODES } from 'node:http';
+
+const IS_LOCK_ERROR = Symbol.for('nestjs-distributed-lock:error');
+
+/** Tells lock errors apart where their classes are not at hand, as in an HTTP answer. */
 export type LockErrorCode =
-  'LOCK_BUSY' | 'LOCK_UNAVAILABLE' | 'LOCK_LOST' | 'LOCK_KEY_INVALID' | 'LOCK_DEADLOCK' | 'LOCK_USAGE';
+  | 'LOCK_BUSY'
+  | 'LOCK_DUPLICATE'
+  | 'LOCK_UNAVAILABLE'
+  | 'LOCK_LOST'
+  | 'LOCK_KEY_INVALID'
+  | 'LOCK_DEADLOCK'
+  | 'LOCK_USAGE';
 
 /** Base of every error this package raises. Messages never hold keys, which often contain user ids. */
 export abstract class LockError extends Error {
+  /** @internal */
+  static readonly code?: LockErrorCode;
   abstract readonly code: LockErrorCode;
   /** The HTTP status that answers this error. */
   readonly statusCode: number = 500;
@@ -18,7 +30,20 @@ export abstract class LockError extends Error {
     this.name = new.target.name;
   }
 
-  /** With `statusCode` and `expose`, the shape by which Nest's base filter knows an HTTP error. */
+  /** @internal The CommonJS and ES module builds each have their own classes, so `instanceof` goes by the code. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    const error = value as LockError | null | undefined;
+    if (!error?.[IS_LOCK_ERROR]) return false;
+    if (this === LockError) return true;
+    return Object.hasOwn(this, 'code') ? error.code === this.code : super[Symbol.hasInstance](value);
+  }
+
+  /** @internal */
+  get [IS_LOCK_ERROR](): boolean {
+    return true;
+  }
+
+  /** The same as `statusCode`, under the name that Express and Fastify read. */
   get status(): number {
     return this.statusCode;
   }
@@ -27,10 +52,23 @@ export abstract class LockError extends Error {
   get expose(): boolean {
     return this.statusCode < 500;
   }
+
+  /** The HTTP status, as on Nest's `HttpException`. */
+  getStatus(): number {
+    return this.statusCode;
+  }
+
+  /** The body of the HTTP answer. It shows neither a key nor the store's address. */
+  getResponse(): { statusCode: number; code: LockErrorCode; message: string } {
+    const { statusCode, code } = this;
+    return { statusCode, code, message: this.expose ? this.message : String(STATUS_CODES[statusCode]) };
+  }
 }
 
 /** `wait` ran out. The body did not run. */
 export class LockBusyError extends LockError {
+  /** @internal */
+  static override readonly code = 'LOCK_BUSY';
   readonly code = 'LOCK_BUSY';
   override readonly statusCode = 409;
 
@@ -39,11 +77,30 @@ export class LockBusyError extends LockError {
   }
 }
 
-/** `store`: it failed or did not answer. `closed`: the app is shutting down. `overload`: too many calls wait. */
-export type UnavailableReason = 'store' | 'closed' | 'overload';
+/** A call on the key has already succeeded, within `remember`. The body did not run. */
+export class LockDuplicateError extends LockError {
+  /** @internal */
+  static override readonly code = 'LOCK_DUPLICATE';
+  readonly code = 'LOCK_DUPLICATE';
+  override readonly statusCode = 409;
+
+  constructor(keys: readonly string[]) {
+    super('This has already been done.', keys);
+  }
+}
+
+/**
+ * - `store`: the store failed or did not answer.
+ * - `key`: the store works, but refuses this key. Someone else may hold it.
+ * - `closed`: the app is shutting down.
+ * - `overload`: too many calls are waiting.
+ */
+export type UnavailableReason = 'store' | 'key' | 'closed' | 'overload';
 
 /** No lock could be asked for. The body did not run. */
 export class LockUnavailableError extends LockError {
+  /** @internal */
+  static override readonly code = 'LOCK_UNAVAILABLE';
   readonly code = 'LOCK_UNAVAILABLE';
   override readonly statusCode = 503;
 
@@ -57,14 +114,17 @@ export class LockUnavailableError extends LockError {
   }
 
   /** @internal The error for a call that the store failed. */
-  static causedBy(cause: Error, keys: readonly string[] = []): LockUnavailableError {
-    return new LockUnavailableError(`The lock store is unavailable: ${cause.message}`, keys, 'store', {
-      cause,
-    });
+  static causedBy(
+    cause: Error,
+    keys: readonly string[] = [],
+    reason: 'store' | 'key' = 'store',
+  ): LockUnavailableError {
+    const problem = reason === 'key' ? 'refuses this key' : 'is unavailable';
+    return new LockUnavailableError(`The lock store ${problem}: ${cause.message}`, keys, reason, { cause });
   }
 }
 
-const LOSSES = {
+const LOSSES: Record<LossReason, string> = {
   expired: 'its lease ran out before it could be renewed',
   removed: 'the store no longer has it',
   'max-hold': 'it was held for longer than maxHold',
@@ -72,10 +132,12 @@ const LOSSES = {
 };
 
 /** Why a hold ended before its holder let it go. */
-export type LossReason = keyof typeof LOSSES;
+export type LossReason = 'expired' | 'removed' | 'max-hold' | 'shutdown';
 
 /** The body ran, but not provably under the lock. */
 export class LockLostError extends LockError {
+  /** @internal */
+  static override readonly code = 'LOCK_LOST';
   readonly code = 'LOCK_LOST';
   /** What the body returned. Not enumerable, so that logging the error does not print it. */
   declare readonly result: unknown;
@@ -84,24 +146,33 @@ export class LockLostError extends LockError {
     keys: readonly string[],
     readonly reason: LossReason,
     result?: unknown,
+    /** The host from which the lock was released by force, if it was. */
+    readonly forcedBy?: string,
   ) {
-    super(`The lock was lost: ${LOSSES[reason]}.`, keys);
+    const cause = forcedBy === undefined ? LOSSES[reason] : `it was released by force from ${forcedBy}`;
+    super(`The lock was lost: ${cause}.`, keys);
     Object.defineProperty(this, 'result', { value: result });
   }
 }
 
 /** The key cannot be built, or is past a limit. The body did not run. */
 export class LockKeyError extends LockError {
+  /** @internal */
+  static override readonly code = 'LOCK_KEY_INVALID';
   readonly code = 'LOCK_KEY_INVALID';
 }
 
 /** The call would wait for a hold of its own call chain. The body did not run. */
 export class LockDeadlockError extends LockError {
+  /** @internal */
+  static override readonly code = 'LOCK_DEADLOCK';
   readonly code = 'LOCK_DEADLOCK';
 }
 
 /** An option, a method or the module is set up in a way that cannot work. */
 export class LockUsageError extends LockError {
+  /** @internal */
+  static override readonly code = 'LOCK_USAGE';
   readonly code = 'LOCK_USAGE';
 }
 

@@ -4,6 +4,7 @@ export { LockEngine } from './engine/engine.js';
 export {
   LockBusyError,
   LockDeadlockError,
+  LockDuplicateError,
   LockError,
   type LockErrorCode,
   LockKeyError,

@@ -7,6 +7,7 @@ import {
   ConfigurableModuleClass,
   type DistributedLockOptions,
 } from './distributed-lock.module-definition.js';
+import { makeHttpExceptions } from './http-exceptions.js';
 import { LockErrorFilter } from './lock-error.filter.js';
 import { LockExplorer } from './lock.explorer.js';
 import { LockInterceptor } from './lock.interceptor.js';
@@ -16,6 +17,8 @@ import { LockService } from './lock.service.js';
 import { JOB_SCHEDULER } from './scheduling/constants.js';
 import { DeepestJobModule, ShallowestJobModule } from './scheduling/job.lifecycle.js';
 import { JobScheduler } from './scheduling/job.scheduler.js';
+
+makeHttpExceptions();
 
 /** Import it once, with `forRoot` or `forRootAsync`. It is global unless `isGlobal` is `false`. */
 @Module({

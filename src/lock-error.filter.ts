@@ -1,4 +1,4 @@
-import { type ServerResponse, STATUS_CODES } from 'node:http';
+import type { ServerResponse } from 'node:http';
 import { type ArgumentsHost, Catch, type ExceptionFilter, Inject, Logger } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { throwError } from 'rxjs';
@@ -21,8 +21,7 @@ export class LockErrorFilter implements ExceptionFilter<LockError> {
     const type = host.getType<string>();
     // Queue consumers and the like answer no client, and their own error handling needs the real error.
     if (type !== 'http' && type !== 'rpc' && type !== 'graphql') throw error;
-    const { statusCode, code } = error;
-    const message = error.expose ? error.message : STATUS_CODES[statusCode];
+    const { statusCode, code, message } = error.getResponse();
     // A busy lock is normal, and a store that is down is logged once rather than for each request.
     if (statusCode === 500) this.logger.error(error.message, error.stack);
 

@@ -8,8 +8,10 @@ import type { Lock, LockInfo } from '../lib/lock.js';
 import type { LockOptions } from '../lib/terms.js';
 import { LOCK_ENGINE } from './constants.js';
 import { eventStream } from './event-stream.js';
+import { SharedBetweenBuilds } from './shared-between-builds.js';
 
 /** Takes locks from code. A key names the same lock here and in the decorators. */
+@SharedBetweenBuilds('LockService')
 @Injectable()
 export class LockService {
   /** What happens to the locks and jobs of this process. It completes when the app closes. */
