@@ -5,6 +5,33 @@ import tseslint from 'typescript-eslint';
 
 const SOURCE = ['lib/**/*.ts', 'src/**/*.ts', 'sample-app/**/*.ts'];
 
+/** From the top down. A layer may import those below it, and none above. */
+const LAYERS = [
+  'lib/jobs',
+  'lib/engine/engine.ts',
+  'lib/engine/calls',
+  'lib/engine/keys',
+  'lib/engine/transport',
+  'lib/stores',
+  'lib/support',
+];
+const STORE_CONTRACT = ['store.ts', 'operations.ts', 'protocol.ts'];
+
+const zones = [
+  ...LAYERS.slice(1).map((target, index) => ({
+    target,
+    from: LAYERS.slice(0, index + 1),
+    message: 'A layer must not import one above it.',
+  })),
+  { target: ['lib/stores', 'lib/support'], from: 'lib/engine', message: 'This works without the engine.' },
+  {
+    target: 'lib/engine',
+    from: 'lib/stores',
+    except: STORE_CONTRACT,
+    message: 'The engine knows only the contract of a store.',
+  },
+];
+
 export default tseslint.config(
   { ignores: ['dist', '.cache', 'coverage', '**/*.generated.ts'] },
   js.configs.recommended,
@@ -31,7 +58,10 @@ export default tseslint.config(
       'import-x/extensions': ['.ts'],
       'import-x/resolver-next': [createNodeResolver({ extensionAlias: { '.js': ['.ts', '.js'] } })],
     },
-    rules: { 'import-x/no-cycle': ['error', { ignoreExternal: true }] },
+    rules: {
+      'import-x/no-cycle': ['error', { ignoreExternal: true, includeTypes: true }],
+      'import-x/no-restricted-paths': ['error', { basePath: import.meta.dirname, zones }],
+    },
   },
   {
     files: ['lib/**/*.ts'],
