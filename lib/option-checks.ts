@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import { LockUsageError } from './errors.js';
+import { unquote } from './settings/text.js';
 
 /** Refuses options that do not exist, since a misspelt one would silently leave its default in force. */
 export function checkOptionNames(owner: string, options: unknown, known: readonly string[]): void {
@@ -13,9 +14,9 @@ export function checkOptionNames(owner: string, options: unknown, known: readonl
   }
 }
 
-/** Reads one of `choices`, in any letter case and with stray spaces. */
+/** Reads one of `choices`, in any letter case and with stray spaces or quotes. */
 export function parseChoice<T extends string>(option: string, value: unknown, choices: readonly T[]): T {
-  const text = typeof value === 'string' ? value.trim().toLowerCase() : undefined;
+  const text = typeof value === 'string' ? unquote(value).toLowerCase() : undefined;
   const choice = choices.find((each) => each === text);
   if (choice !== undefined) return choice;
   throw new LockUsageError(`${option} is ${inspect(value)}, but must be one of: ${choices.join(', ')}.`);
@@ -28,7 +29,7 @@ export function parseFlag(option: string, value: unknown): boolean {
 
 /** Reads a whole number, or its text from an environment variable. */
 export function parseCount(option: string, value: unknown, min: number, max: number): number {
-  const count = typeof value === 'string' && value.trim() !== '' ? Number(value) : value;
+  const count = typeof value === 'string' && unquote(value) !== '' ? Number(unquote(value)) : value;
   if (typeof count === 'number' && Number.isInteger(count) && count >= min && count <= max) return count;
   throw new LockUsageError(
     `${option} is ${inspect(value)}, but must be a whole number from ${min} to ${max}.`,

@@ -2,7 +2,7 @@ import { ConsensusConnection } from '../consensus/consensus-connection.js';
 import type { LockStore, StoreConnection, StoreContext } from '../store.js';
 import { EtcdBackend } from './etcd-backend.js';
 import { Gateway } from './gateway.js';
-import { type EtcdLockStoreOptions, type EtcdSettings, readSettings } from './settings.js';
+import { type EtcdLockStoreOptions, type EtcdSettings, readEtcdSettings } from '../../settings/etcd.js';
 
 /** Keeps locks in etcd 3.4 or later, through its JSON gateway. It needs no client library. */
 export class EtcdLockStore implements LockStore {
@@ -11,7 +11,7 @@ export class EtcdLockStore implements LockStore {
 
   /** @param endpoints The members of one cluster, as `'https://user:password@a:2379,https://b:2379'` or a list. */
   constructor(endpoints: string | readonly string[] | undefined, options: EtcdLockStoreOptions = {}) {
-    this.#settings = readSettings(endpoints, options);
+    this.#settings = readEtcdSettings(endpoints, options);
   }
 
   connect(context: StoreContext): StoreConnection {

@@ -2,9 +2,10 @@ import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { text as readText } from 'node:stream/consumers';
 import { toError } from '../../errors.js';
+import { withTlsAdvice } from '../../settings/tls.js';
 import { watchForSilence } from '../silence.js';
 import { StoreError } from '../store.js';
-import type { EtcdSettings } from './settings.js';
+import type { EtcdSettings } from '../../settings/etcd.js';
 
 const STALE_TOKEN = /invalid auth token|revision (of auth store|in header) is old|user name is empty/;
 const NEEDS_AN_OPERATOR = /permission denied|authentication failed|user name is empty|CommonName|^HTTP 404/;
@@ -27,6 +28,8 @@ export class Gateway {
   /** Leaving a member cuts its other requests short, and their own errors would not say why. */
   private whyLeft: unknown;
   private token: Promise<string> | undefined;
+  /** From then on, a broken connection is no sign of a wrong TLS setting. */
+  private answeredOnce = false;
   private closed = false;
 
   constructor(private readonly settings: EtcdSettings) {
@@ -95,11 +98,13 @@ export class Gateway {
       const response = await new Promise<IncomingMessage>((resolve, reject) =>
         request.on('response', resolve).on('error', reject).end(JSON.stringify(body)),
       );
+      this.answeredOnce = true;
       if (response.statusCode !== 200) throw await readRefusal(response);
       return await read(response);
     } catch (error) {
       if (error instanceof Refusal && error.status < 500) throw error;
-      this.leaveMember(agent, error);
+      const advised = withTlsAdvice(error, this.transport === https, 'write the endpoint with https://');
+      this.leaveMember(agent, this.answeredOnce ? error : advised);
       throw this.whyLeft;
     } finally {
       answered();

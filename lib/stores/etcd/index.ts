@@ -1,2 +1,2 @@
 export { EtcdLockStore } from './etcd-lock-store.js';
-export type { EtcdLockStoreOptions } from './settings.js';
+export type { EtcdLockStoreOptions } from '../../settings/etcd.js';

@@ -1,2 +1,2 @@
-export type { MysqlSource } from './mysql-driver.js';
+export type { MysqlSource } from '../../settings/mysql.js';
 export { MysqlLockStore, type MysqlLockStoreOptions } from './mysql-lock-store.js';

@@ -1,52 +1,24 @@
 import type { Duplex } from 'node:stream';
-import mysql, { type ConnectionOptions, type Pool, type PoolOptions, type QueryError } from 'mysql2';
-import type { Pool as PromisePool } from 'mysql2/promise';
+import mysql, { type ConnectionOptions, type QueryError } from 'mysql2';
+import { withTlsAdvice } from '../../settings/tls.js';
 import type { Driver, Rows } from '../sql/dialect.js';
-import { noDatabase, parseUrl } from '../sql/options.js';
 
-/** A URL, mysql2's connection options, or the app's own pool of either kind, whose settings are copied. */
-export type MysqlSource = string | PoolOptions | Pool | PromisePool;
-
-/** Where the server is and how to log in. The app's other settings are about its own queries. */
-const COPIED = new Set([
-  ...['host', 'port', 'socketPath', 'localAddress', 'stream', 'ssl', 'database', 'connectAttributes'],
-  ...['user', 'password', 'password2', 'password3', 'passwordSha1', 'authPlugins', 'authSwitchHandler'],
-  ...['insecureAuth', 'enableCleartextPlugin', 'allowPublicKeyRetrieval', 'serverPublicKey'],
-]);
+const OWN_OPTIONS = {
+  multipleStatements: true,
+  rowsAsArray: true,
+  supportBigNumbers: true,
+  bigNumberStrings: true,
+  trace: false,
+} satisfies ConnectionOptions;
 const DEADLOCK_RETRIES = 3;
 
-export function connectionOptions(source: MysqlSource): ConnectionOptions {
-  const { connectionConfig } = poolOf(source).config as { connectionConfig: object };
-  return {
-    ...Object.fromEntries(Object.entries(connectionConfig).filter(([name]) => COPIED.has(name))),
-    multipleStatements: true,
-    rowsAsArray: true,
-    supportBigNumbers: true,
-    bigNumberStrings: true,
-    trace: false,
-  };
-}
-
-/** By shape, since the pool may come from another copy of mysql2. */
-function poolOf(source: MysqlSource): Pool {
-  if (typeof source !== 'object')
-    return poolOf({ uri: parseUrl(String(source), ['mysql', 'mysql2', 'mariadb']) });
-  if ('getConnection' in source) return 'pool' in source ? source.pool : source;
-  try {
-    if (source.uri || source.host || source.socketPath) {
-      // It never connects: it only holds the settings as mysql2 reads them.
-      return mysql.createPool({ ...source, connectionLimit: 1, maxIdle: 1 });
-    }
-  } catch (error) {
-    // These repeat the URL, or say nothing of it.
-    if (!/URL|URI/.test((error as Error).message)) throw error;
-  }
-  throw noDatabase('MysqlLockStore', 'mysql');
-}
-
 export function openMysql(options: ConnectionOptions, onLost: (error: Error) => void): Driver {
-  const connection = mysql.createConnection(options);
-  connection.on('error', onLost);
+  const connection = mysql.createConnection({ ...options, ...OWN_OPTIONS });
+  let connected = false;
+  const explain = (error: Error): Error =>
+    connected ? error : withTlsAdvice(error, Boolean(options.ssl), 'add ssl-mode=VERIFY_IDENTITY to the URL');
+  connection.once('connect', () => (connected = true));
+  connection.on('error', (error: Error) => onLost(explain(error)));
   const promises = connection.promise();
 
   async function run(script: string, retries = DEADLOCK_RETRIES): Promise<Rows[]> {

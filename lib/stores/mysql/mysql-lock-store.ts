@@ -1,8 +1,8 @@
 import { checkOptionNames } from '../../option-checks.js';
+import { type MysqlSource, readMysqlSettings } from '../../settings/mysql.js';
 import { SqlConnection } from '../sql/sql-connection.js';
 import type { LockStore, StoreConnection, StoreContext } from '../store.js';
 import { mysqlDialect } from './mysql-dialect.js';
-import { connectionOptions, type MysqlSource } from './mysql-driver.js';
 
 export interface MysqlLockStoreOptions {
   /** `name` or `database.name`. It is created if it is missing. Default: `'distributed_locks'`. */
@@ -22,7 +22,7 @@ export class MysqlLockStore implements LockStore {
   /** Throws if `source` is `undefined`, as an unset environment variable is. */
   constructor(source: MysqlSource | undefined, options: MysqlLockStoreOptions = {}) {
     checkOptionNames('MysqlLockStore', options, ['table']);
-    const dialect = mysqlDialect(connectionOptions(source ?? ''), options.table);
+    const dialect = mysqlDialect(readMysqlSettings(source), options.table);
     this.connect = (context) => new SqlConnection(dialect, context);
   }
 }

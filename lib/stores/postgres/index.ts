@@ -1,2 +1,2 @@
-export type { PostgresSource } from './postgres-driver.js';
+export type { PostgresSource } from '../../settings/postgres.js';
 export { PostgresLockStore, type PostgresLockStoreOptions } from './postgres-lock-store.js';

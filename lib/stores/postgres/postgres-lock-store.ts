@@ -1,14 +1,17 @@
 import { checkOptionNames, parseFlag } from '../../option-checks.js';
+import { type PostgresSource, readPostgresSettings } from '../../settings/postgres.js';
 import { SqlConnection } from '../sql/sql-connection.js';
 import type { LockStore, StoreConnection, StoreContext } from '../store.js';
 import { ListeningConnection } from './listening-connection.js';
 import { postgresDialect } from './postgres-dialect.js';
-import { clientConfig, type PostgresSource } from './postgres-driver.js';
 
 export interface PostgresLockStoreOptions {
   /** `name` or `schema.name`. It is created if it is missing. Default: `'public.distributed_locks'`. */
   table?: string | undefined;
-  /** With `false` it never tries LISTEN, which a transaction pooler cannot serve, and polls. Default: `true`. */
+  /**
+   * With `false` the store polls instead of using LISTEN, which a transaction pooler cannot serve.
+   * Default: `true`, unless the URL has `pgbouncer=true`.
+   */
   listen?: boolean | undefined;
 }
 
@@ -25,9 +28,9 @@ export class PostgresLockStore implements LockStore {
   /** Throws if `source` is `undefined`, as an unset environment variable is. */
   constructor(source: PostgresSource | undefined, options: PostgresLockStoreOptions = {}) {
     checkOptionNames('PostgresLockStore', options, ['table', 'listen']);
-    const config = clientConfig(source ?? '');
+    const { config, pooled } = readPostgresSettings(source);
     const dialect = postgresDialect(config, options.table);
-    this.connect = parseFlag('listen', options.listen ?? true)
+    this.connect = parseFlag('listen', options.listen ?? !pooled)
       ? (context) => new ListeningConnection(dialect, context, config)
       : (context) => new SqlConnection(dialect, context);
   }

@@ -1,2 +1,2 @@
-export type { ZookeeperClient, ZookeeperLockStoreOptions } from './settings.js';
+export type { ZookeeperClient, ZookeeperLockStoreOptions } from '../../settings/zookeeper.js';
 export { ZookeeperLockStore } from './zookeeper-lock-store.js';

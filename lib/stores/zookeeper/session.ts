@@ -2,7 +2,7 @@ import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import zookeeper, { type Client } from 'node-zookeeper-client';
 import { watchForSilence } from '../silence.js';
 import { StoreError } from '../store.js';
-import { type ConnectionManager, managerOf, type ZookeeperSettings } from './settings.js';
+import { type ConnectionManager, managerOf, type ZookeeperSettings } from '../../settings/zookeeper.js';
 
 /** Only an inbox depends on a session, so this is just how long a dead client's inbox stays. */
 const SESSION_TIMEOUT = 10_000;

@@ -6,7 +6,7 @@ import { escapeName, inboxName, LEDGER } from '../consensus/names.js';
 import { type StoreContext, StoreError } from '../store.js';
 import { openInbox } from './inbox-node.js';
 import { Session } from './session.js';
-import type { ZookeeperSettings } from './settings.js';
+import type { ZookeeperSettings } from '../../settings/zookeeper.js';
 
 const PAGE = 100;
 const EMPTY = Buffer.alloc(0);

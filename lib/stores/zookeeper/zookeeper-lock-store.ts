@@ -1,11 +1,11 @@
 import { ConsensusConnection } from '../consensus/consensus-connection.js';
 import type { LockStore, StoreConnection, StoreContext } from '../store.js';
 import {
-  readSettings,
+  readZookeeperSettings,
   type ZookeeperClient,
   type ZookeeperLockStoreOptions,
   type ZookeeperSettings,
-} from './settings.js';
+} from '../../settings/zookeeper.js';
 import { ZookeeperBackend } from './zookeeper-backend.js';
 
 /** Keeps locks in ZooKeeper. It opens sessions of its own, also when given a client. */
@@ -15,7 +15,7 @@ export class ZookeeperLockStore implements LockStore {
 
   /** @param zookeeper `'a:2181,b:2181/chroot'`, or the app's own client, whose servers and credentials are copied. */
   constructor(zookeeper: string | ZookeeperClient | undefined, options: ZookeeperLockStoreOptions = {}) {
-    this.#settings = readSettings(zookeeper, options);
+    this.#settings = readZookeeperSettings(zookeeper, options);
   }
 
   connect(context: StoreContext): StoreConnection {

@@ -1,7 +1,9 @@
 import type { EventEmitter } from 'node:events';
 import type { Socket } from 'node:net';
-import { LockUsageError } from '../../errors.js';
-import { checkOptionNames } from '../../option-checks.js';
+import { LockUsageError } from '../errors.js';
+import { checkOptionNames } from '../option-checks.js';
+import { readUrls } from './connection-url.js';
+import { unquote } from './text.js';
 
 /** A client made by `createClient` of node-zookeeper-client. */
 export interface ZookeeperClient {
@@ -30,11 +32,19 @@ export interface ConnectionManager extends EventEmitter, Pick<ZookeeperSettings,
   connect(): void;
 }
 
+const USAGE =
+  "ZookeeperLockStore needs servers written as 'host:2181,host:2181[/chroot]', or a client of " +
+  'node-zookeeper-client. Check that the environment variable is set. Credentials go in the options, and the ' +
+  'client has no TLS.';
+
 export function managerOf(client: unknown): ConnectionManager | undefined {
   return (client as { connectionManager?: ConnectionManager } | null | undefined)?.connectionManager;
 }
 
-export function readSettings(source: unknown, options: ZookeeperLockStoreOptions): ZookeeperSettings {
+export function readZookeeperSettings(
+  source: unknown,
+  options: ZookeeperLockStoreOptions,
+): ZookeeperSettings {
   checkOptionNames('ZookeeperLockStore', options, ['username', 'password']);
   const username = options.username?.trim();
   if (Boolean(username) !== Boolean(options.password))
@@ -54,16 +64,15 @@ export function readSettings(source: unknown, options: ZookeeperLockStoreOptions
 }
 
 function readConnectionString(source: unknown): Pick<ZookeeperSettings, 'servers' | 'chroot'> {
-  const text = typeof source === 'string' ? source.trim().replace(/^(zk|zookeeper):\/\//i, '') : '';
+  const text = typeof source === 'string' ? unquote(source).replace(/^(zk|zookeeper):\/\//i, '') : '';
+  // The chroot is a path of ZooKeeper, not of a URL: nothing in it is escaped.
   const [hosts = '', ...path] = text.replace(/\/$/, '').split('/');
-  const servers = hosts.split(',').flatMap((each) => each.trim() || []);
-  const isServer = (server: string): boolean =>
-    /^[\w.-]+(:\d+)?$/.test(server) && URL.canParse(`zk://${server}`);
-  if (servers.length > 0 && servers.every(isServer) && path.every((part) => !/^\.{0,2}$|\p{C}/u.test(part)))
-    return { servers, chroot: path.map((part) => `/${part}`).join('') };
-  // The text is not repeated: it may hold a password.
-  throw new LockUsageError(
-    "ZookeeperLockStore needs servers written as 'host:2181,host:2181[/chroot]', or a client of " +
-      'node-zookeeper-client. Check that the environment variable is set. Credentials go in the options.',
-  );
+  const isMalformed = /[@?]/.test(text) || path.some((part) => /^\.{0,2}$|\p{C}/u.test(part));
+  const urls = isMalformed ? [] : readUrls(hosts, USAGE);
+  // The client cannot read an IPv6 address.
+  if (urls.length === 0 || urls.some(({ host }) => !/^[\w.-]+$/.test(host))) throw new LockUsageError(USAGE);
+  return {
+    servers: urls.map(({ host, port }) => `${host}:${port || 2181}`),
+    chroot: path.map((part) => `/${part}`).join(''),
+  };
 }
