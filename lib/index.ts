@@ -32,7 +32,7 @@ export type { RedisLockStoreOptions } from './stores/redis/redis-lock-store.js';
 export type { RedisClusterOptions, RedisSource } from './stores/redis/source.js';
 export { RedissonLockStore, type RedissonLockStoreOptions } from './stores/redisson/redisson-lock-store.js';
 export { RedlockStore } from './stores/redlock/redlock-store.js';
-export type { Hint } from './stores/rules/transition.js';
+export type { Hint } from './stores/rules/hint.js';
 export {
   type Answer,
   type LockStore,

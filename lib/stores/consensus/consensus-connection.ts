@@ -5,7 +5,7 @@ import { Backlog, type Job } from '../document/backlog.js';
 import type { DocumentKind } from '../document/document.js';
 import type { Operation } from '../operations.js';
 import { clientOf } from '../protocol.js';
-import type { Hint } from '../rules/transition.js';
+import { deliverHint, type Hint } from '../rules/hint.js';
 import {
   type Answer,
   type StoreConnection,
@@ -22,9 +22,9 @@ import { Sweeper } from './sweeper.js';
 
 const LONGEST_BACK_OFF = 30;
 
-interface News extends Hint {
+type News = Hint & {
   key: string;
-}
+};
 
 /** Applies operations by reading their keys' documents, and writing them back unless somebody else was faster. */
 export class ConsensusConnection implements StoreConnection, Inbox {
@@ -121,10 +121,7 @@ export class ConsensusConnection implements StoreConnection, Inbox {
 
   private hear(news: News[]): void {
     const { listener } = this.context;
-    for (const { type, key, id } of news) {
-      if (type === 'wake') listener.wake(key, id);
-      else listener.revoked(key);
-    }
+    for (const hint of news) deliverHint(listener, hint.key, hint, false);
   }
 }
 

@@ -1,7 +1,7 @@
 import type { Job } from '../document/backlog.js';
 import { applyToDocument } from '../document/document.js';
 import type { LockOperation, Reply } from '../operations.js';
-import type { Hint } from '../rules/transition.js';
+import type { Hint } from '../rules/hint.js';
 import { StoreError } from '../store.js';
 import type { Reading } from './ledger.js';
 import { OpenLock } from './open-lock.js';

@@ -1,6 +1,7 @@
 import type { Advance, LockOperation, Operation, Reply, StoredRecord } from '../operations.js';
 import { type LockDocument, LockState } from '../rules/lock-state.js';
-import { type Hint, transition } from '../rules/transition.js';
+import type { Hint } from '../rules/hint.js';
+import { transition } from '../rules/transition.js';
 
 /** Locks and records have separate names: one key can be both. */
 export type DocumentKind = 'lock' | 'record';

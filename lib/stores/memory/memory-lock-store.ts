@@ -3,6 +3,7 @@ import { now } from '../../support/clock.js';
 import { applyToDocument, type StoredDocument } from '../document/document.js';
 import type { Advance, LockOperation, Reply } from '../operations.js';
 import { clientOf } from '../protocol.js';
+import { deliverHint } from '../rules/hint.js';
 import { LockState } from '../rules/lock-state.js';
 import { transition } from '../rules/transition.js';
 import type { LockStore, StoreConnection, StoreContext, StoreListener } from '../store.js';
@@ -60,8 +61,9 @@ class Space {
     const { reply, hints } = transition(state, operation, time);
     if (state.isBlank(time)) this.locks.delete(key);
     else this.locks.set(key, state);
-    for (const { type, id } of hints) {
-      void Promise.resolve().then(() => this.listeners.get(clientOf(id))?.[type](key, id));
+    for (const hint of hints) {
+      const listener = this.listeners.get(clientOf(hint.id));
+      if (listener) void Promise.resolve().then(() => deliverHint(listener, key, hint, true));
     }
     return reply;
   }

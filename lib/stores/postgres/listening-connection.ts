@@ -1,4 +1,5 @@
 import type pg from 'pg';
+import { deliverHint, parseHint } from '../rules/hint.js';
 import { STORE_TIMEOUT } from '../protocol.js';
 import { type Dialect, fromHex } from '../sql/dialect.js';
 import { Repeater } from '../sql/repeater.js';
@@ -69,9 +70,9 @@ export class ListeningConnection extends SqlConnection {
 
   private hear(payload: string): void {
     const { listener } = this.context;
-    const [type, id = '', key = ''] = payload.split(' ');
-    if (type === 'wake' || type === 'revoked') return listener[type](fromHex(key), id);
-    if (type !== 'echo' || !this.session) return;
+    const heard = parseHint(payload);
+    if (heard) return deliverHint(listener, fromHex(heard.name), heard.hint, false);
+    if (!payload.startsWith('echo') || !this.session) return;
     if (!this.hearsHints) listener.resumed();
     this.hearsHints = true;
     this.awaitsEcho = false;

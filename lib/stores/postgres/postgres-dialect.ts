@@ -1,5 +1,6 @@
 import type pg from 'pg';
 import { clientOf, STORE_TIMEOUT } from '../protocol.js';
+import { encodeHint } from '../rules/hint.js';
 import { type Dialect, toHex } from '../sql/dialect.js';
 import { parseTable } from '../sql/options.js';
 import { openPostgres } from './postgres-driver.js';
@@ -42,7 +43,7 @@ export function postgresDialect(config: pg.ClientConfig, tableName: string | und
     locksInOrder: false,
     bytes,
     hex: (column) => `encode(${column}, 'hex')`,
-    notify: (key, { type, id }) => notify(clientOf(id), type, id, toHex(key)),
+    notify: (key, hint) => notify(clientOf(hint.id), encodeHint(hint, toHex(key))),
     open: (onLost) => openPostgres(config, onLost),
     causeOf(error) {
       const { code = '', message } = error as Error & { code?: string };

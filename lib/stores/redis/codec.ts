@@ -1,4 +1,5 @@
 import type { Acquire, Operation, Reply } from '../operations.js';
+import { type Hint, parseHint } from '../rules/hint.js';
 import { StoreError } from '../store.js';
 import type { KeyNames } from './key-names.js';
 
@@ -89,4 +90,11 @@ export function decodeReply(operation: Operation, raw: unknown): Reply | Error {
       return { version, value, now };
     }
   }
+}
+
+/** Gives nothing for a message that is not a hint about one of these locks. */
+export function decodeHint(message: string, names: KeyNames): { key: string; hint: Hint } | undefined {
+  const parsed = parseHint(message);
+  const key = parsed && names.key('lock', parsed.name);
+  return parsed && key !== undefined ? { key, hint: parsed.hint } : undefined;
 }

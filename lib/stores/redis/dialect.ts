@@ -5,14 +5,25 @@ import { encodeBatch } from './codec.js';
 import { KeyNames } from './key-names.js';
 import { BATCH } from './lua.generated.js';
 
+/** What the script must know about the server that it runs on. It may differ from one call to the next. */
+export interface ScriptMode {
+  readonly clustered: boolean;
+  /** The server may evict keys that have a TTL, so keys are written without one. Both forms are always read. */
+  readonly withoutTtl: boolean;
+  /** A waiter may be given its grant in a hint. Not while replicas must confirm it, or during a grace. */
+  readonly grantsInHints: boolean;
+}
+
 /** How locks are laid out in Redis. Connecting, failover and replication are the same for every layout. */
 export interface Dialect<Names extends KeyNames = KeyNames> {
   /** Applies a batch of operations, and replies as `batch.lua` does. */
   readonly script: string;
+  /** Its locks cannot be kept without a TTL. */
+  readonly needsTtl?: true;
   /** `keyPrefix` is ioredis's. */
   names(keyPrefix: string, prefix: string): Names;
   /** The arguments of EVAL. An operation's keys must all be in the slot of its name. */
-  encode(script: string, operations: readonly Operation[], names: Names, clustered: boolean): string[];
+  encode(script: string, operations: readonly Operation[], names: Names, mode: ScriptMode): string[];
   /** Subscribes a new connection to more hints than those on the client's own channel. */
   listen?(subscriber: Redis, names: Names, context: StoreContext): Promise<void>;
 }
@@ -20,7 +31,7 @@ export interface Dialect<Names extends KeyNames = KeyNames> {
 export const OWN_DIALECT: Dialect = {
   script: BATCH,
   names: (keyPrefix, prefix) => new KeyNames(keyPrefix + prefix),
-  encode(script, operations, names, clustered) {
+  encode(script, operations, names, { clustered }) {
     const args = encodeBatch(script, operations, names);
     if (clustered) args.push('cluster');
     return args;

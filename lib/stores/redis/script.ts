@@ -59,7 +59,11 @@ export class Script {
   /** `inFull`: sends the script's text, which the server then keeps, and not its hash. */
   call(client: Redis, { operations, asking }: Omit<Job, 'answer'>, inFull = false): Promise<unknown[]> {
     const { dialect } = this;
-    const args = dialect.encode(inFull ? dialect.script : this.hash, operations, this.names, this.clustered);
+    const args = dialect.encode(inFull ? dialect.script : this.hash, operations, this.names, {
+      clustered: this.clustered,
+      withoutTtl: false,
+      grantsInHints: false,
+    });
     if (asking) client.asking().catch(() => undefined);
     return send(client, inFull ? 'eval' : 'evalsha', args) as Promise<unknown[]>;
   }

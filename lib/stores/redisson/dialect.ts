@@ -10,6 +10,8 @@ const UNLOCKED = '0';
 export function redissonDialect(namePrefix: string): Dialect<RLockNames> {
   return {
     script: BATCH,
+    // Redisson frees the lock of a dead holder by the TTL of its hash.
+    needsTtl: true,
     names: (keyPrefix, prefix) => new RLockNames(keyPrefix + prefix, namePrefix),
 
     encode(script, operations, names) {

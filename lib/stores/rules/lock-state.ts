@@ -1,3 +1,4 @@
+import type { StoredHolder } from '../operations.js';
 import { EXCLUSIVE, TOKEN_RANGE } from '../protocol.js';
 
 /**
@@ -13,11 +14,29 @@ export interface Holder {
   since: number;
   expires: number;
   label: string;
+  /** It is `kept` until an acquire resumes it. */
+  handedOff?: true;
 }
 
 export interface Waiter {
   permits: number;
   callers: number;
+  /** What it takes to grant the lock before the waiter asks again. Without it, the waiter gets an offer. */
+  early?: { askedAt: number; lease: number; label: string };
+}
+
+/** A holder as `inspect` shows it. */
+export function describeHolder(id: string, holder: Holder, now: number): StoredHolder {
+  const { permits, token, since, expires, label, handedOff } = holder;
+  return {
+    id,
+    permits,
+    token,
+    age: now - since,
+    remaining: expires - now,
+    label,
+    ...(handedOff && { handedOff }),
+  };
 }
 
 /** A `LockState` as plain data, for stores that keep it as JSON. */
@@ -36,6 +55,8 @@ export class LockState {
   top = 0;
   /** Nothing expires sooner, so most operations need not look at every holder. */
   sweepAt = Infinity;
+  /** A holder has come or gone since the last roll call. Each operation ends with one if so. */
+  holdersChanged = false;
   readonly holders = new Map<string, Holder>();
   /** In order of arrival. */
   readonly queue = new Map<string, Waiter>();
@@ -54,6 +75,7 @@ export class LockState {
     for (const [id, waiter] of document.queue) state.queue.set(id, waiter);
     for (const [client, until] of document.pulses) state.pulses.set(client, state.watch(until));
     for (const [id, until] of document.bars) state.bars.set(id, state.watch(until));
+    state.holdersChanged = false;
     return state;
   }
 
@@ -85,6 +107,13 @@ export class LockState {
       this.top = Math.max(this.top, holder.token + TOKEN_RANGE);
     }
     this.removeHolder(id, holder);
+  }
+
+  queueFirst(id: string, waiter: Waiter): void {
+    const others = [...this.queue];
+    this.queue.clear();
+    this.queue.set(id, waiter);
+    for (const [other, place] of others) this.queue.set(other, place);
   }
 
   /** Makes sure that a sweep comes once `time` has passed. */
@@ -123,6 +152,7 @@ export class LockState {
   }
 
   private count(permits: number, change: number): void {
+    this.holdersChanged = true;
     const count = (this.holdersByPermits.get(permits) ?? 0) + change;
     if (count > 0) this.holdersByPermits.set(permits, count);
     else this.holdersByPermits.delete(permits);

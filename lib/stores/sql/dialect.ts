@@ -1,4 +1,4 @@
-import type { Hint } from '../rules/transition.js';
+import type { Hint } from '../rules/hint.js';
 
 /** The rows of one SELECT, each value as text. */
 export type Rows = string[][];

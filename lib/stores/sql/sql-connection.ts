@@ -3,6 +3,7 @@ import { Backlog, type Job } from '../document/backlog.js';
 import { applyToDocument, type DocumentKind, type Outcome } from '../document/document.js';
 import type { Operation } from '../operations.js';
 import { clientOf } from '../protocol.js';
+import { deliverHint } from '../rules/hint.js';
 import { type Answer, type StoreConnection, type StoreContext, StoreError } from '../store.js';
 import { type Dialect, fromHex, toHex } from './dialect.js';
 import { OfferPoll } from './offer-poll.js';
@@ -128,7 +129,8 @@ export class SqlConnection implements StoreConnection {
     const { client, listener } = this.context;
     if (!this.hearsHints) this.offers.note(job, outcome.replies);
     job.settle(outcome.replies);
-    for (const { type, id } of outcome.hints) if (clientOf(id) === client) listener[type](job.key, id);
+    for (const hint of outcome.hints)
+      if (clientOf(hint.id) === client) deliverHint(listener, job.key, hint, false);
   }
 
   private async readLocks(keys: string[]): Promise<string[]> {

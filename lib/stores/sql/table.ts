@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { StoredDocument } from '../document/document.js';
 import { STORE_TIMEOUT } from '../protocol.js';
-import type { Hint } from '../rules/transition.js';
+import type { Hint } from '../rules/hint.js';
 import { StoreError } from '../store.js';
 import { type Dialect, fromHex, type Rows, toHex } from './dialect.js';
 import type { Session, SqlError } from './session.js';
