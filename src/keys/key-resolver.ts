@@ -1,16 +1,25 @@
 import { LockKeyError } from '../../lib/errors.js';
 import type { LockKey } from '../../lib/keys.js';
+import { keyText } from './key-text.js';
 import { compileListTemplate } from './list-template.js';
 import { type Parameter, parametersOf } from './parameters.js';
 import { follow, rootOf, textOf } from './placeholder-values.js';
 import { parseTemplate, type Part } from './template-parser.js';
 
+/** What a key function may give as a key. An object with `toHexString` is an id, such as an `ObjectId`. */
+export type KeyValue = string | number | bigint | Date | Uint8Array | { toHexString(): string };
+
+/* eslint-disable @typescript-eslint/no-explicit-any -- outside a decorator's place, the method is not known */
 /** Gets the method's arguments and `this`, and gives the key or keys to lock. */
-// eslint-disable-next-line @typescript-eslint/no-explicit-any -- a decorator cannot know its method's arguments
-export type KeyFunction = (this: any, ...args: any[]) => LockKey;
+export type KeyFunction<Args extends unknown[] = any[], This = any> = (
+  this: This,
+  ...args: Args
+) => KeyValue | readonly KeyValue[];
 
 /** A template such as `'stock:<skuId>'`, several that are taken all or none, or a function. */
-export type KeySpec = string | readonly string[] | KeyFunction;
+export type KeySpec<Args extends unknown[] = any[], This = any> =
+  string | readonly string[] | KeyFunction<Args, This>;
+/* eslint-enable @typescript-eslint/no-explicit-any */
 
 export type KeyResolver = (instance: unknown, args: unknown[]) => LockKey;
 
@@ -50,11 +59,16 @@ export function nameOfKey(spec: KeySpec, title: string): string {
   return (typeof spec === 'function' ? title : [spec].flat().join(',')).slice(0, 200);
 }
 
-function checkResult(key: unknown, title: string): LockKey {
-  if ((typeof key === 'string' && key !== '') || Array.isArray(key)) return key as LockKey;
-  throw new LockKeyError(
-    `${title}: the key function must return a non-empty string or an array of them, and cannot be async.`,
-  );
+function checkResult(result: unknown, title: string): LockKey {
+  const check = (value: unknown): string => {
+    // A boolean comes from a slip such as `user && user.id`, and would be one lock for many calls.
+    const text = typeof value === 'boolean' ? undefined : keyText(value);
+    if (text !== undefined) return text;
+    throw new LockKeyError(
+      `${title}: the key function must return a non-empty string, a finite number, an id object or an array of them, and cannot be async.`,
+    );
+  };
+  return Array.isArray(result) ? result.map(check) : check(result);
 }
 
 function render(parts: readonly Part[], title: string, instance: unknown, args: unknown[]): string {

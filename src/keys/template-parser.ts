@@ -1,4 +1,5 @@
 import { LockKeyError } from '../../lib/errors.js';
+import { findForeignPlaceholder } from './foreign-syntax.js';
 import type { Parameter } from './parameters.js';
 
 export interface Placeholder {
@@ -16,8 +17,6 @@ export type Part = string | Placeholder;
 const NAME = String.raw`[\p{ID_Continue}$-]+`;
 const PATH = new RegExp(String.raw`^${NAME}(\.${NAME}|\[\d*\])*$`, 'u');
 const STEP = new RegExp(NAME, 'gu');
-/** `{id}`, `${id}` or `#id`, as other libraries write it. As fixed text it would put all calls under one lock. */
-const FOREIGN_PLACEHOLDER = /[{#]\s*([\p{ID_Continue}$]+)/gu;
 
 /** Splits a template into its fixed text and its placeholders. */
 export function parseTemplate(
@@ -25,14 +24,14 @@ export function parseTemplate(
   title: string,
   parameters: () => Map<string, Parameter>,
 ): Part[] {
-  const refuse = (problem: string): never => {
+  const refuse = (problem: string, advice = ''): never => {
     const names = [...parameters().keys()];
     throw new LockKeyError(
       `${title}: the key template '${template}' ${problem}. ` +
         (names.length > 0
           ? `The method's parameters are: ${names.join(', ')}.`
           : 'The method has no named parameters.') +
-        ' If a minifier renames them, go by position, as in <0> or <0.sku>.',
+        advice,
     );
   };
   if (template.trim() === '') refuse('is empty');
@@ -40,8 +39,12 @@ export function parseTemplate(
   return template.split(/(<[^<>]*>)/).map((text, index) => {
     if (index % 2 === 0) {
       if (text.includes('<')) refuse("has a '<' that is never closed");
-      for (const [, name = ''] of text.matchAll(FOREIGN_PLACEHOLDER)) {
-        if (parameters().has(name)) refuse(`has ${name} as fixed text. A placeholder is written <${name}>`);
+      const foreign = findForeignPlaceholder(text, text === template, parameters);
+      if (foreign) {
+        refuse(
+          `has ${foreign.found} as fixed text, so calls would share a lock. A placeholder is written ${foreign.spelling}`,
+          ' If you do mean that text, give the key as a function.',
+        );
       }
       return text;
     }
@@ -50,6 +53,23 @@ export function parseTemplate(
     const legs = path.split('[]').map((leg): string[] => leg.match(STEP) ?? []) as [string[], ...string[][]];
     const name = legs[0].shift() as string;
     const root = name === 'this' ? name : /^\d+$/.test(name) ? { path: [name] } : parameters().get(name);
-    return { text, name, legs, root: root ?? refuse(`has ${text}, but there is no parameter '${name}'`) };
+    if (root) return { text, name, legs, root };
+    return refuse(
+      `has ${text}, but there is no parameter '${name}'`,
+      explainRenaming(name, [...parameters().keys()]),
+    );
   });
+}
+
+/** Names the build step that seems to have renamed a parameter, going by the names that it left. */
+function explainRenaming(name: string, names: readonly string[]): string {
+  const byPosition = 'go by position, as in <0> or <0.sku>.';
+  const suffixes = names.filter((each) => each.startsWith(name)).map((each) => each.slice(name.length));
+  if (suffixes.some((suffix) => /^\d+$/.test(suffix))) {
+    return ` esbuild and SWC add a number to a parameter when the file or bundle uses its name for something else. Rename it, or ${byPosition}`;
+  }
+  if (names.length === 0 || names.some((each) => /^_[a-z]$|_\d+$/.test(each))) {
+    return ` TypeScript renames or drops some parameters when its target is below ES2018. Raise the target, or ${byPosition}`;
+  }
+  return names.every((each) => each.length === 1) ? ` If a minifier has renamed them, ${byPosition}` : '';
 }

@@ -1,5 +1,7 @@
 import fc from 'fast-check';
 import { LockKeyError } from 'nestjs-distributed-lock';
+import { DateTime } from 'luxon';
+import ts from 'typescript';
 import { compileKey } from '../../src/keys/key-resolver.js';
 
 const keysOf = (spec, method, args, instance = {}) =>
@@ -47,7 +49,7 @@ describe('placeholders', () => {
     expect(keysOf(spec, two, [1, 'b'], { tenant: 'acme' })).toEqual(['acme:1', 'b']);
   });
 
-  it.each([[undefined], [''], [42], [Promise.resolve('key')]])(
+  it.each([[undefined], [''], [NaN], [false], [{ id: 1 }], [['a', null]], [Promise.resolve('key')]])(
     'refuses a key function that gives %p',
     (key) => {
       expect(() => keysOf(() => key, one, [])).toThrow(/Stock\.deduct: the key function must return/);
@@ -80,6 +82,61 @@ describe('a bad template is refused before any call', () => {
   });
 });
 
+describe("another library's syntax", () => {
+  const method = async (user, count) => {};
+
+  it.each([
+    ['user.id', '<user.id>'],
+    ['count', '<count>'],
+    ['0.id', '<0.id>'],
+    ['user:user.id', '<user.id>'],
+    ['o:{0}', '<0>'],
+    ['o:{ 0.id }', '<0.id>'],
+    ['o:#p0', '<0>'],
+    ['o:#a1', '<1>'],
+    ['o:#p0.id', '<0.id>'],
+    ['o:#root.args[1]', '<1>'],
+    ['o:#{#user.id}', '<user.id>'],
+    ['o:{{user.id}}', '<user.id>'],
+    ['o:$count', '<count>'],
+    ['o:${orderId}', '<orderId>'],
+    ['o:{this.tenant}', '<this.tenant>'],
+    ['<count>:{user.id}', '<user.id>'],
+  ])('%s is refused, showing %s', (template, spelling) => {
+    expect(() => compileKey(template, 'Stock.deduct', method)).toThrow(`is written ${spelling}.`);
+  });
+
+  it.each([
+    ['{user:<user.id>}:cart', '{user:7}:cart'],
+    ['user.profile:<user.id>', 'user.profile:7'],
+    ['all:user', 'all:user'],
+    ['{shop}:stock', '{shop}:stock'],
+    ['reports.daily', 'reports.daily'],
+    ['ticket#1', 'ticket#1'],
+    ['v:1.2', 'v:1.2'],
+    ['{5}', '{5}'],
+  ])('%s is ordinary text', (template, key) => {
+    expect(keysOf(template, method, [{ id: 7 }])).toBe(key);
+  });
+});
+
+describe('a parameter that the build has renamed', () => {
+  const compiled = (parameters, target) => {
+    const source = `class A { async m(${parameters}) {} }`;
+    return new Function(`${ts.transpile(source, { target })}; return A.prototype.m`)();
+  };
+
+  it.each([
+    [compiled('{ path, ...rest }', ts.ScriptTarget.ES2017), /target is below ES2018/],
+    [compiled('path, depth = 1', ts.ScriptTarget.ES2015), /target is below ES2018/],
+    [(path2) => {}, /esbuild/],
+    [(e, t) => {}, /minifier/],
+    [(file) => {}, /parameters are: file\.$/],
+  ])('is explained (%#)', (method, cause) => {
+    expect(() => compileKey('<path>', 'Files.write', method)).toThrow(cause);
+  });
+});
+
 describe('values', () => {
   class Id {
     toString() {
@@ -96,10 +153,13 @@ describe('values', () => {
     [false, 'false'],
     [' Tea ', ' Tea '],
     [new Date(Date.UTC(2030, 0, 2, 3, 4, 5, 6)), '2030-01-02T03:04:05.006Z'],
+    [DateTime.fromMillis(0, { zone: 'Asia/Tokyo' }), '1970-01-01T00:00:00.000Z'],
+    [DateTime.fromMillis(0, { zone: 'America/Lima' }), '1970-01-01T00:00:00.000Z'],
     [new Id(), 'id-1'],
     [Buffer.from([0xff, 0xfe]), 'fffe'],
   ])('%p has stable text', (value, text) => {
     expect(keysOf('k:<value>', one, [value])).toBe(`k:${text}`);
+    if (typeof value !== 'boolean') expect(keysOf(() => [value], one, [])).toEqual([text]);
   });
 
   it.each([
@@ -117,6 +177,8 @@ describe('values', () => {
     [['a'].values()],
     [Promise.resolve('a')],
     [new Date(NaN)],
+    [DateTime.fromISO('yesterday')],
+    [{ _bsontype: 'Binary', epochMilliseconds: 5 }],
     [Buffer.alloc(0)],
     [Symbol('a')],
     [() => 'a'],
@@ -202,7 +264,10 @@ describe('any template', () => {
 
   it('is its fixed text with the values put in, whatever they hold', () => {
     const part = fc.record({
-      fixed: text.map((each) => each.replaceAll('<', '')),
+      fixed: text
+        .map((each) => each.replaceAll('<', ''))
+        // These could be placeholders of other libraries.
+        .filter((each) => !/\{.*\}|[#$]this/s.test(each)),
       path: fc.array(fc.constantFrom('a', 'b_1', 'é', '0'), { maxLength: 3 }),
       byName: fc.boolean(),
       value,
