@@ -1,5 +1,5 @@
 import { clearInterval, setInterval } from 'node:timers';
-import { now } from '../../support/clock.js';
+import type { Clock } from '../../support/clock.js';
 import { applyToDocument, type StoredDocument } from '../document/document.js';
 import type { Advance, LockOperation, Reply } from '../operations.js';
 import { clientOf } from '../protocol.js';
@@ -7,26 +7,26 @@ import { deliverHint } from '../rules/hint.js';
 import { LockState } from '../rules/lock-state.js';
 import { transition } from '../rules/transition.js';
 import type { LockStore, StoreConnection, StoreContext, StoreListener } from '../store.js';
+import { GlobalClock } from './global-clock.js';
 
 const SWEEP_INTERVAL = 1000;
-const EPOCH = Date.now() - now();
-
-/** Leases follow a clock that cannot be set, like their holders' deadlines. */
-const steadyMicros = (): number => Math.floor((EPOCH + now()) * 1000);
 
 /**
  * Keeps locks in this process, for tests and for apps that never run twice. It really excludes, also between
- * several apps that are given the same instance.
+ * several apps that are given the same instance. It follows the fake timers of jest and vitest.
  */
 export class MemoryLockStore implements LockStore {
+  readonly clock: Clock = new GlobalClock();
   private readonly spaces = new Map<string, Space>();
 
   connect({ prefix, client, listener }: StoreContext): StoreConnection {
-    const space = this.spaces.get(prefix) ?? new Space();
+    const space = this.spaces.get(prefix) ?? new Space(this.clock);
     this.spaces.set(prefix, space);
     space.listeners.set(client, listener);
+    // On the real timers, so that a test can move its fake ones by years.
     const sweeper = setInterval(() => space.sweep(), SWEEP_INTERVAL).unref();
     return {
+      deliversHints: true,
       execute(operations, answer) {
         const replies = operations.map((each) =>
           each.type === 'advance' ? space.advance(each) : space.apply(each),
@@ -53,10 +53,15 @@ class Space {
   readonly locks = new Map<string, LockState>();
   readonly records = new Map<string, StoredDocument>();
   readonly listeners = new Map<string, StoreListener>();
+  private readonly epoch: number;
+
+  constructor(private readonly clock: Clock) {
+    this.epoch = clock.wallTime() - clock.now();
+  }
 
   apply(operation: LockOperation): Reply {
     const { key } = operation;
-    const time = steadyMicros();
+    const time = this.steadyMicros();
     const state = this.locks.get(key) ?? new LockState();
     const { reply, hints } = transition(state, operation, time);
     if (state.isBlank(time)) this.locks.delete(key);
@@ -72,14 +77,25 @@ class Space {
   advance(operation: Advance): Reply {
     const { key } = operation;
     const stored = this.records.get(key)?.text;
-    const { replies, document } = applyToDocument('record', stored, [operation], Date.now() * 1000);
+    const { replies, document } = applyToDocument(
+      'record',
+      stored,
+      [operation],
+      this.clock.wallTime() * 1000,
+    );
     if (document) this.records.set(key, document);
     return replies[0] as Reply;
   }
 
   sweep(): void {
-    const time = steadyMicros() / 1000;
+    const time = this.steadyMicros() / 1000;
     for (const [key, state] of this.locks) if (state.expiresAt() + 1 < time) this.locks.delete(key);
-    for (const [key, { expiresAt }] of this.records) if (expiresAt < Date.now()) this.records.delete(key);
+    for (const [key, { expiresAt }] of this.records)
+      if (expiresAt < this.clock.wallTime()) this.records.delete(key);
+  }
+
+  /** Leases follow a clock that cannot be set, like their holders' deadlines. */
+  private steadyMicros(): number {
+    return Math.floor((this.epoch + this.clock.now()) * 1000);
   }
 }
