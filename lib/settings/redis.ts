@@ -63,7 +63,7 @@ export function readRedisSettings(source: string | RedisConnectionOptions | unde
   const settings = REDIS_NAMES.combine(shared, readOneServer(url));
   const provider = credentials as RedisCredentialsProvider | undefined;
 
-  const isFlag = typeof cluster === 'boolean' || /^(true|false)$/i.test(unquote(String(cluster)));
+  const isFlag = typeof cluster !== 'object' && /^(true|false)$/i.test(unquote(String(cluster)));
   if (isFlag ? parseFlag('redis.cluster', cluster) : cluster) {
     const nodes = isFlag ? [settings] : readNodes(cluster, settings);
     return { options: settings, nodes: checkNodes(nodes.map(checkServer)), credentials: provider };
@@ -92,7 +92,9 @@ export function readServers(typed: string): Settings[] {
     );
   }
   const [, hosts, parameters] = COMMA_FORM.exec(text) ?? [];
-  if (hosts && parameters) return readCommaForm(hosts, parameters);
+  // An @ that belongs to no user or password parameter ends the login of `user:password@host:port`.
+  const hasLogin = /^(?:(?!(user|password)\s*=).)*@/i.test(text);
+  if (hosts && parameters && !hasLogin) return readCommaForm(hosts, parameters);
   return readUrls(text, USAGE).map(settingsOf);
 }
 
@@ -126,14 +128,15 @@ function settingsOf({ scheme, username, password, host, port, path, parameters }
   );
 }
 
-function readNodes(cluster: unknown, { host: _host, port, ...shared }: Settings): Settings[] {
+function readNodes(cluster: unknown, settings: Settings): Settings[] {
+  const shared = { ...settings, host: undefined, port: undefined };
   return [cluster].flat().flatMap((node) => {
     // ioredis looks on this machine for a node that is given by its port alone.
     const address = typeof node === 'number' ? { host: '127.0.0.1', port: node } : node;
     const nodes = isObject(address)
       ? [REDIS_NAMES.readOptions(address)]
       : readServers(textOf(address, 'Each node of redis.cluster'));
-    return nodes.map((each) => ({ port, ...REDIS_NAMES.combine(shared, each) }));
+    return nodes.map((each) => ({ ...REDIS_NAMES.combine(shared, each), port: each.port ?? settings.port }));
   });
 }
 
