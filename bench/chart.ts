@@ -1,9 +1,11 @@
-import { label, type Outcome, whole } from './report.js';
+import type { LoopResult } from './loops.js';
+import { type Outcome, whole } from './report.js';
+import { OURS } from './workloads.js';
 
 const [WIDTH, LABEL, BAR, ROW, HEADING] = [440, 165, 205, 20, 46];
 
 /** A bar chart of calls a second, with a panel for each workload. */
-export function drawChart(outcomes: Outcome[]) {
+export function drawChart(outcomes: Outcome<LoopResult>[]) {
   const height = HEADING + ROW * Math.max(...outcomes.map(({ results }) => results.length));
   const panels = outcomes.map(({ workload, results }, panel) => {
     const fastest = Math.max(...results.map(({ rate }) => rate));
@@ -11,9 +13,9 @@ export function drawChart(outcomes: Outcome[]) {
       .toSorted((a, b) => b.rate - a.rate)
       .map((result, row) => {
         const [y, length] = [HEADING + row * ROW, Math.max(1, Math.round((BAR * result.rate) / fastest))];
-        const fill = result.name === 'ours' ? '#c2185b' : '#90a4ae';
+        const fill = result.name === OURS ? '#c2185b' : '#90a4ae';
         return (
-          `<text x="${LABEL - 8}" y="${y}" text-anchor="end">${label(result)}</text>` +
+          `<text x="${LABEL - 8}" y="${y}" text-anchor="end">${result.name}</text>` +
           `<rect x="${LABEL}" y="${y - 12}" width="${length}" height="15" fill="${fill}"/>` +
           `<text x="${LABEL + length + 6}" y="${y}">${whole(result.rate)}</text>`
         );

@@ -1,99 +1,135 @@
-import { execFileSync, spawnSync } from 'node:child_process';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { Command } from 'commander';
 import { format, resolveConfig } from 'prettier';
+import { buildReleased } from '../test/support/released.js';
+import { measureArrivals } from './arrivals.js';
 import { drawChart } from './chart.js';
-import { Race } from './race.js';
-import { type Outcome, table, tableOf } from './report.js';
+import { Contest, type Options } from './contest.js';
+import { measureLoop } from './loops.js';
+import { againstReleased, type Outcome, table, tableOf, withoutReleased } from './report.js';
 import { measureHttp, measureLimits } from './solo.js';
 import { targets } from './targets.js';
-import { REDISSON, workloads } from './workloads.js';
+import { fetchRedisson, findRedis, installPeers, root } from './tools.js';
+import { OURS, REDISSON, RELEASED, type Workload, workloads } from './workloads.js';
 
-const GROUPS = ['headline', 'interfaces', 'modes', 'scale', 'topologies', 'limits', 'http', 'stores'];
-const root = join(__dirname, '..');
+const IN_DOCS = ['arrivals', 'peers', 'loops', 'interfaces', 'limits', 'stores'];
+const TABLES = [...IN_DOCS, 'extra'];
 const program = new Command('npm run bench --')
-  .argument('[groups...]', `any of ${GROUPS.join(', ')}`, ['headline'])
-  .option('--only <pattern>', 'only workloads whose title matches')
-  .option('--peers <pattern>', 'only peers whose name matches')
+  .argument('[tables...]', `any of ${TABLES.join(', ')}`, IN_DOCS)
+  .option('--only <pattern>', 'only rows whose title or store matches')
+  .option('--against <pattern>', 'beside ours, only contenders whose name matches')
+  .option('--released', 'also run the last release, built from git')
+  .option('--no-limit', 'do not look for the highest rate of arrivals')
   .option('--rounds <count>', 'rounds for each contender', Number, 5)
-  .option('--ms <length>', 'length of a round', Number, 1000)
+  .option('--ms <length>', 'length of a round; arrivals run for a multiple of all rounds', Number, 300)
   .option('--write', 'put the tables and the chart in docs/')
   .parse();
-const { only = '', peers = '', rounds, ms, write } = program.opts();
+const { only, against, released, limit, rounds, ms, write } = program.opts();
+const tables: string[] = program.processedArgs[0];
 
-/** Redisson's jars, or nothing on a machine without Java and Maven. */
-function fetchRedisson() {
-  const jars = join(root, '.cache/redisson');
-  const args = [
-    '-q',
-    '-f',
-    join(__dirname, 'redisson'),
-    'dependency:copy-dependencies',
-    `-DoutputDirectory=${jars}`,
-  ];
-  if (
-    spawnSync('javac', ['-version']).status === 0 &&
-    (existsSync(jars) || spawnSync('mvn', args).status === 0)
-  ) {
-    return join(jars, '*');
+const matches = (pattern = '', text: string) => new RegExp(pattern, 'i').test(text);
+const progress = (text: string) => console.error(`[${Math.round(process.uptime())} s] ${text}`);
+
+/** A part that fails does not cost the other figures, but fails the run. */
+async function attempt(work: () => Promise<unknown>, recover?: () => Promise<unknown>) {
+  try {
+    await work();
+  } catch (error) {
+    progress(`FAILED: ${error.message}`);
+    process.exitCode = 1;
+    await recover?.();
   }
-  console.error('Leaving out Redisson, which needs a JDK and Maven.');
 }
 
-async function race(group: string) {
-  const chosen = workloads
-    .filter((each) => each.group === group && new RegExp(only).test(each.title))
-    .map((each) => ({ ...each, peers: each.peers.filter((peer) => new RegExp(peers).test(peer)) }));
-  const javaClassPath = chosen.some((each) => each.peers.includes(REDISSON)) ? fetchRedisson() : undefined;
+async function measureRow(contest: Contest, workload: Workload): Promise<Outcome> {
+  const { javaClassPath, releasedEntry } = contest.options;
+  const others = workload.others.filter((name) =>
+    name === RELEASED ? releasedEntry : matches(against, name) && (name !== REDISSON || javaClassPath),
+  );
+  const measure = workload.settings.rate ? measureArrivals : measureLoop;
+  const findLimit = workload.findLimit && limit;
+  return { workload, results: await measure(contest, { ...workload, findLimit }, [OURS, ...others]) };
+}
+
+/** Rows on one target run together, whatever their table, so that processes start and warm up once. */
+async function measureRows(rows: Workload[], options: Options) {
   const outcomes: Outcome[] = [];
-  for (const name of new Set(chosen.map(({ target }) => target))) {
-    const target = await targets[name]();
-    const contest = new Race(target, { rounds, ms, javaClassPath });
-    for (const workload of chosen.filter((each) => each.target === name)) {
-      console.error(`${group}: ${workload.title}`);
-      outcomes.push({ workload, results: await contest.run(workload) });
-    }
-    await contest.close();
-    await target.stop();
+  for (const name of new Set(rows.map(({ target }) => target))) {
+    await attempt(async () => {
+      const target = await targets[name]();
+      const contest = new Contest(target, options);
+      for (const row of rows.filter((each) => each.target === name)) {
+        progress(`${row.table}, ${name}: ${row.title}`);
+        await attempt(
+          async () => outcomes.push(await measureRow(contest, row)),
+          () => contest.reset(),
+        );
+      }
+      await contest.close();
+      await target.stop();
+    });
   }
-  if (write && group === 'headline') writeFileSync(join(root, 'docs/performance.svg'), drawChart(outcomes));
-  return tableOf(group, outcomes);
+  return outcomes.toSorted((a, b) => rows.indexOf(a.workload) - rows.indexOf(b.workload));
 }
 
-async function measure(group: string) {
-  if (group !== 'limits' && group !== 'http') return race(group);
+async function measureAlone() {
   const rows = [];
-  for await (const row of group === 'http' ? measureHttp(rounds, ms) : measureLimits(rounds)) rows.push(row);
+  progress('limits');
+  for (const measure of [measureLimits, measureHttp]) {
+    await attempt(async () => {
+      for await (const row of measure()) rows.push(row);
+    });
+  }
   return table(['Workload', 'Result'], rows);
 }
 
-async function replaceTable(group: string, text: string) {
-  const file = join(root, 'docs', group === 'stores' ? 'stores.md' : 'performance.md');
-  const marked = new RegExp(`(<!-- bench: ${group} -->\\n)[^]*?(<!-- /bench -->)`);
+/** Prints a part of the docs. With `--write`, it replaces the text between that part's markers. */
+async function publish(name: string, text: string) {
+  console.log(`\n${name}\n\n${await format(text, { parser: 'markdown' })}`);
+  if (!write) return;
+  const file = join(root, 'docs', name === 'stores' ? 'stores.md' : 'performance.md');
+  const marked = new RegExp(`(<!-- bench: ${name} -->\\n)[^]*?(<!-- /bench -->)`);
   const page = readFileSync(file, 'utf8').replace(marked, (_, start, end) => `${start}\n${text}\n\n${end}`);
   writeFileSync(file, await format(page, { ...(await resolveConfig(file)), filepath: file }));
 }
 
-async function main() {
-  const groups: string[] = program.processedArgs[0];
-  if (!groups.every((group) => GROUPS.includes(group)))
-    program.error(`The groups are: ${GROUPS.join(', ')}.`);
-  if (!existsSync(join(__dirname, 'peers/node_modules'))) {
-    execFileSync('npm', ['ci'], { cwd: join(__dirname, 'peers'), stdio: 'inherit' });
-  }
-  const findRedis = [join(root, 'scripts/find-redis.mjs')];
-  process.env.REDIS_SERVER = execFileSync(process.execPath, findRedis, { encoding: 'utf8' }).trim();
+function describeMachine() {
   const redis = /v=(\S+)/.exec(
     execFileSync(process.env.REDIS_SERVER, ['--version'], { encoding: 'utf8' }),
   )[1];
-  console.log(`${cpus().length} x ${cpus()[0].model}, Node ${process.versions.node}, Redis ${redis}`);
-  for (const group of groups) {
-    const text = await measure(group);
-    console.log(`\n${await format(text, { parser: 'markdown' })}`);
-    if (write) await replaceTable(group, text);
+  return `Measured on ${cpus().length} cores (${cpus()[0].model}), with Node ${process.versions.node} and Redis ${redis}.`;
+}
+
+async function main() {
+  if (!tables.every((name) => TABLES.includes(name))) program.error(`The tables are: ${TABLES.join(', ')}.`);
+  if (write && (only || against || !limit)) program.error('--write takes whole tables only.');
+  const rows = workloads.filter(
+    (row) => tables.includes(row.table) && matches(only, `${row.target}: ${row.title}`),
+  );
+  const alone = tables.includes('limits') && !only;
+  if (rows.length === 0 && !alone) program.error('No row matches --only.');
+
+  installPeers();
+  process.env.REDIS_SERVER = findRedis();
+  const needsJava = matches(against, REDISSON) && rows.some(({ others }) => others.includes(REDISSON));
+  const javaClassPath = needsJava ? fetchRedisson() : undefined;
+  const releasedEntry = released ? join(buildReleased(), 'dist/esm/src/index.js') : undefined;
+  const outcomes = await measureRows(rows, { rounds, ms, javaClassPath, releasedEntry });
+
+  await publish('machine', describeMachine());
+  for (const name of new Set(outcomes.map(({ workload }) => workload.table))) {
+    const own = withoutReleased(outcomes.filter(({ workload }) => workload.table === name));
+    await publish(name, tableOf(name, own));
+    if (write && name === 'peers') writeFileSync(join(root, 'docs/performance.svg'), drawChart(own as never));
   }
+  if (released) await publish('released', againstReleased(outcomes));
+  if (alone) await publish('limits', await measureAlone());
+  progress('done');
+  // A part that failed may have left a server running, which ends with this process.
+  process.exit();
 }
 
 void main();

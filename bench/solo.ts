@@ -4,61 +4,44 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { RedisServer } from '../test/support/redis-server.js';
 import { freePort, startProcess } from '../test/support/server-process.js';
-import { median } from './race.js';
+import { median } from './contest.js';
 import { whole } from './report.js';
 
 type Row = [workload: string, result: string];
 
-async function medians(rounds: number, measure: () => Promise<object>) {
-  const runs = [];
-  for (let round = 0; round < rounds; round++) runs.push(await measure());
-  const figures = Object.keys(runs[0]).map((figure) => {
-    const values = runs.map((run) => run[figure]);
-    return [figure, figure === 'lost' ? Math.max(...values) : median(values)];
-  });
-  return Object.fromEntries(figures);
-}
-
-/** Ours at sizes that no peer is compared on. */
-export async function* measureLimits(rounds: number): AsyncIterable<Row> {
+/** Ours at sizes that no peer is compared on, each in a new process. */
+export async function* measureLimits(): AsyncIterable<Row> {
   const server = await RedisServer.start();
-  const measure = (name: string, size: number) =>
-    medians(rounds, async () => {
-      const args = ['--expose-gc', join(__dirname, 'limits.mjs'), server.url, name, String(size)];
-      return JSON.parse((await promisify(execFile)(process.execPath, args)).stdout);
-    });
+  const measure = async (name: string, size: number) => {
+    const args = ['--expose-gc', join(__dirname, 'limits.mjs'), server.url, name, String(size)];
+    return JSON.parse((await promisify(execFile)(process.execPath, args)).stdout);
+  };
 
-  const reentry = await measure('reentry', 200_000);
-  yield ['nested re-entry', `${reentry.micros.toFixed(1)} µs, ${reentry.scripts} round trips`];
-  for (const size of [10_000, 100_000]) {
-    const { bytes, locksPerRenewal, slowestScript, scripts, over5ms, lost } = await measure('held', size);
+  try {
+    const reentry = await measure('reentry', 200_000);
+    yield ['Re-entry', `${reentry.micros.toFixed(1)} µs, ${reentry.scripts} round trips`];
+    const { bytes, locksPerRenewal, slowestScript, lost } = await measure('held', 100_000);
     yield [
-      `${whole(size)} locks held`,
-      `${whole(bytes)} bytes of heap each, one renewal call per ${whole(locksPerRenewal)}, ` +
-        `slowest script ${slowestScript.toFixed(1)} ms (${over5ms} of ${whole(scripts)} over 5 ms), ${lost} lost`,
+      '100,000 locks held',
+      `${whole(bytes)} bytes of heap each, ${whole(locksPerRenewal)} renewals a script, ` +
+        `slowest script ${slowestScript.toFixed(1)} ms, ${lost} lost`,
     ];
-  }
-  for (const [title, name, sizes] of [
-    ['waiters', 'waiters', [100, 10_000, 100_000]],
-    ['fair waiters', 'fairWaiters', [100, 10_000]],
-  ] as const) {
-    for (const size of sizes) {
-      yield [
-        `${whole(size)} ${title} on one key`,
-        `${(await measure(name, size)).micros.toFixed(1)} µs a hand-over`,
-      ];
+    for (const [title, name, size] of [
+      ['waiters', 'waiters', 100_000],
+      ['fair waiters', 'fairWaiters', 10_000],
+    ] as const) {
+      const { micros } = await measure(name, size);
+      yield [`${whole(size)} ${title} on one key`, `${micros.toFixed(1)} µs a hand-over`];
     }
+    const { micros, without } = await measure('context', 1_000_000);
+    yield ['Any `await` in the app', `${whole(micros * 1000)} ns, against ${whole(without * 1000)} ns`];
+  } finally {
+    await server.stop();
   }
-  const { micros, without } = await measure('context', 1_000_000);
-  yield [
-    'an `await` with AsyncLocalStorage in use',
-    `${whole(micros * 1000)} ns, against ${whole(without * 1000)} ns`,
-  ];
-  await server.stop();
 }
 
 /** The sample shop's order route over HTTP, with and without its lock. */
-export async function* measureHttp(rounds: number, ms: number): AsyncIterable<Row> {
+export async function* measureHttp(): AsyncIterable<Row> {
   const autocannon = createRequire(join(__dirname, 'peers/package.json'))('autocannon');
   const server = await RedisServer.start();
   const port = await freePort();
@@ -76,15 +59,16 @@ export async function* measureHttp(rounds: number, ms: number): AsyncIterable<Ro
       const order = () =>
         JSON.stringify({ items: [{ sku: `sku${Math.floor(Math.random() * skus)}`, count: 1 }] });
       const requests = [{ ...post, path, setupRequest: (request) => ({ ...request, body: order() }) }];
-      const result = await autocannon({ url, requests, connections: 64, duration: ms / 1000 });
+      const result = await autocannon({ url, requests, connections: 64, duration: 1 });
       if (result.non2xx + result.errors > 0) throw new Error(`${path} failed under load:\n${shop.output()}`);
       return result['2xx'] / result.duration;
     };
     const both = async () => ({ locked: await load('/orders'), unlocked: await load('/orders/unlocked') });
     await both();
-    const { locked, unlocked } = await medians(rounds, both);
+    const runs = [await both(), await both(), await both()];
+    const [locked, unlocked] = ['locked', 'unlocked'].map((route) => median(runs.map((run) => run[route])));
     yield [
-      `64 connections, ${whole(skus)} SKU${skus > 1 ? 's' : ''}`,
+      `Sample shop, ${whole(skus)} SKU${skus > 1 ? 's' : ''}`,
       `${whole(locked)} orders/s, against ${whole(unlocked)} unlocked`,
     ];
   }

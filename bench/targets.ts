@@ -1,12 +1,16 @@
-import { once } from 'node:events';
-import { type AddressInfo, connect, createServer } from 'node:net';
 import type { Redis } from 'ioredis';
 import { RedisServer } from '../test/support/redis-server.js';
+import { startProcess } from '../test/support/server-process.js';
 import { Replicated, Sharded } from '../test/support/topologies.js';
+import { compileLink } from './tools.js';
+
+const ROUND_TRIP_MICROS = 2000;
 
 export interface Target {
   /** What workers connect to. The first of `urls` also has the bodies' data. */
   address: { urls: string[]; cluster?: boolean; redlock?: boolean; store?: object };
+  /** A Redis with default settings, to compare with. */
+  plain?: Target['address'];
   /** A direct client for each Redis process. */
   servers: Redis[];
   stop(): Promise<unknown>;
@@ -14,8 +18,8 @@ export interface Target {
 
 const urlOf = ({ port }) => `redis://127.0.0.1:${port}`;
 
-async function independent(count: number): Promise<Target> {
-  const started = await Promise.all(Array.from({ length: count }, () => RedisServer.start()));
+async function independent(count: number, ...args: string[]): Promise<Target> {
+  const started = await Promise.all(Array.from({ length: count }, () => RedisServer.start(...args)));
   return {
     address: { urls: started.map(urlOf), redlock: count > 1 },
     servers: started.map(({ client }) => client),
@@ -32,7 +36,7 @@ const ofTopology = (topology: Replicated | Sharded): Target => ({
 /** Another store, with a Redis beside it for the bodies' data. */
 async function beside(entry: string, name: string, source?: string, server?): Promise<Target> {
   const target = await independent(1);
-  const store = { entry: `nestjs-distributed-lock${entry}`, name, source: source ?? target.address.urls[0] };
+  const store = { entry, name, source: source ?? target.address.urls[0] };
   return {
     ...target,
     address: { ...target.address, store },
@@ -41,7 +45,7 @@ async function beside(entry: string, name: string, source?: string, server?): Pr
 }
 
 /** Loaded on demand, since loading one installs its server. */
-const otherStores: Record<string, () => Promise<Target>> = {
+const otherStores = {
   Redisson: () => beside('', 'RedissonLockStore'),
   async PostgreSQL() {
     const server = await (
@@ -68,22 +72,35 @@ const otherStores: Record<string, () => Promise<Target>> = {
   },
 };
 
-export const targets: Record<string, () => Promise<Target>> = {
+async function withPlain(target: Target): Promise<Target> {
+  const plain = await independent(1);
+  return { ...target, plain: plain.address, stop: () => Promise.all([target.stop(), plain.stop()]) };
+}
+
+const replicated = async () => ofTopology(await Replicated.start({ replicas: 1 }));
+
+export const targets = {
   ...otherStores,
   Redis: () => independent(1),
   RedLock: () => independent(3),
+  replicated,
   cluster: async () => ofTopology(await Sharded.start()),
-  replicated: async () => ofTopology(await Replicated.start({ replicas: 1 })),
-  async delayed() {
-    const target = await independent(1);
-    // One way only, since Node's timers cannot wait half a millisecond.
-    const proxy = createServer({ noDelay: true }, (client) => {
-      const server = connect({ host: '127.0.0.1', port: target.servers[0].options.port, noDelay: true });
-      client.on('data', (chunk) => setTimeout(() => server.write(chunk), 1));
-      client.on('error', () => undefined).on('close', () => server.destroy());
-      server.on('error', () => undefined).pipe(client);
-    });
-    await once(proxy.listen(0, '127.0.0.1').unref(), 'listening');
-    return { ...target, address: { urls: [urlOf(proxy.address() as AddressInfo)] } };
+  /** There our keys have no TTL. It never gets full. */
+  evicting: async () =>
+    withPlain(await independent(1, '--maxmemory', '4gb', '--maxmemory-policy', 'volatile-lru')),
+  /** One server that wants a script's keys in one slot. Contenders get only its URL. */
+  async slotted() {
+    const target = ofTopology(await Sharded.start({ shards: 1 }));
+    return withPlain({ ...target, address: { urls: target.address.urls } });
   },
-};
+  /** A primary that is a network away from the callers, with a replica next to it. */
+  async distant() {
+    const target = await replicated();
+    const args = [target.servers[0].options.port, ROUND_TRIP_MICROS].map(String);
+    const link = await startProcess(compileLink(), args, /Listening on \d+\n/);
+    const urls = [urlOf({ port: /\d+/.exec(link.output())[0] })];
+    return { ...target, address: { urls }, stop: () => Promise.all([link.stop(), target.stop()]) };
+  },
+} satisfies Record<string, () => Promise<Target>>;
+
+export type TargetName = keyof typeof targets;

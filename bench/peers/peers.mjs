@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { lockClients } from '../contenders/clients.mjs';
 
 const LEASE = 30_000;
+const DAY = 86_400_000;
 const FOREVER = 1e9;
 
 async function holding(acquired, body, release) {
@@ -17,25 +18,43 @@ async function holding(acquired, body, release) {
   }
 }
 
-export const peers = {
-  async 'redis-semaphore'(target) {
-    const { Mutex, RedlockMutex, Semaphore } = await import('redis-semaphore');
-    const clients = lockClients(target);
-    return ({ pipelining, retry, mode }) => {
-      const all = clients[pipelining];
-      const options = { retryInterval: retry, acquireTimeout: FOREVER, lockTimeout: LEASE };
-      const create =
-        mode === 'semaphore'
-          ? (key) => new Semaphore(all[0], key, 8, options)
-          : target.redlock
-            ? (key) => new RedlockMutex(all, key, options)
-            : (key) => new Mutex(all[0], key, options);
-      return (key, body) => {
-        const lock = create(key);
-        return holding(lock.acquire(), body, () => lock.release());
-      };
+/** `around`, if given, runs under the lock and calls the body. */
+async function redisSemaphore(target, around) {
+  const { Mutex, RedlockMutex, Semaphore } = await import('redis-semaphore');
+  const clients = lockClients(target);
+  return ({ pipelining, retry, mode }) => {
+    const all = clients[pipelining];
+    const options = { retryInterval: retry, acquireTimeout: FOREVER, lockTimeout: LEASE };
+    const create =
+      mode === 'semaphore'
+        ? (key) => new Semaphore(all[0], key, 8, options)
+        : target.redlock
+          ? (key) => new RedlockMutex(all, key, options)
+          : (key) => new Mutex(all[0], key, options);
+    const guarded = mode === 'once' ? runOnce : around;
+    return (key, body) => {
+      const lock = create(key);
+      return holding(lock.acquire(), guarded ? () => guarded(all[0], key, body) : body, () => lock.release());
     };
-  },
+  };
+}
+
+/** What an app writes by hand in place of `@RunOnce`. */
+async function runOnce(client, key, body) {
+  if (await client.exists(`done:${key}`)) return;
+  await body();
+  await client.set(`done:${key}`, 1, 'PX', DAY);
+}
+
+/** Enters only once a replica has the lock, so that a failover cannot lose it. */
+async function waitForReplica(client, key, body) {
+  if ((await client.wait(1, LEASE)) < 1) throw new Error('No replica has confirmed the lock.');
+  await body();
+}
+
+export const peers = {
+  'redis-semaphore': (target) => redisSemaphore(target),
+  'redis-semaphore + WAIT': (target) => redisSemaphore(target, waitForReplica),
 
   async '@sesamecare-oss/redlock'(target) {
     const { Redlock } = await import('@sesamecare-oss/redlock');

@@ -43,13 +43,12 @@ public class Worker {
     double readShare = Double.parseDouble(settings.get("reads"));
     RBucket<String> counter = redisson.getBucket("counter", StringCodec.INSTANCE);
     AtomicLong calls = new AtomicLong(), writes = new AtomicLong();
-    Queue<Double> waits = new ConcurrentLinkedQueue<>();
-    long start = System.nanoTime(), end = start + Long.parseLong(settings.get("ms")) * 1_000_000;
+    long end = System.nanoTime() + Long.parseLong(settings.get("ms")) * 1_000_000;
 
     List<Callable<Void>> callers = new ArrayList<>();
     for (int i = 0; i < Integer.parseInt(settings.get("callers")); i++) {
       callers.add(() -> {
-        for (long asked; (asked = System.nanoTime()) < end; calls.incrementAndGet()) {
+        while (System.nanoTime() < end) {
           boolean reads = ThreadLocalRandom.current().nextDouble() < readShare;
           RLock lock =
               reads ? redisson.getReadWriteLock("hot-rw").readLock()
@@ -57,7 +56,6 @@ public class Worker {
               : redisson.getLock(contended ? "hot" : "key:" + sequence.incrementAndGet());
           lock.lock();
           if (contended) {
-            waits.add((System.nanoTime() - asked) / 1e6);
             long value = Long.parseLong(counter.get());
             if (!reads) {
               counter.set(Long.toString(value + 1));
@@ -65,12 +63,12 @@ public class Worker {
             }
           }
           lock.unlock();
+          if (System.nanoTime() < end) calls.incrementAndGet();
         }
         return null;
       });
     }
     for (Future<Void> caller : threads.invokeAll(callers)) caller.get();
-    double ms = (System.nanoTime() - start) / 1e6;
-    return "{\"calls\":" + calls + ",\"writes\":" + writes + ",\"ms\":" + ms + ",\"waits\":" + waits + "}";
+    return "{\"calls\":" + calls + ",\"writes\":" + writes + ",\"ms\":" + settings.get("ms") + "}";
   }
 }
