@@ -7,9 +7,13 @@ export function rewriting(
   rewriteOutcome = (_operation: Operation, outcome: Reply | Error) => outcome,
 ): LockStore {
   return {
+    clock: store.clock,
     connect(context) {
       const connection = store.connect(context);
       return {
+        get deliversHints() {
+          return connection.deliversHints;
+        },
         execute: (operations, answer) =>
           connection.execute(operations.map(rewrite), (index, outcome) =>
             answer(index, rewriteOutcome(operations[index], outcome)),

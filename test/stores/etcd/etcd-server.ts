@@ -64,6 +64,10 @@ export class EtcdServer {
     this.process = await startProcess(etcd, [...flags, ...this.flags], /serving (insecure )?client/);
   }
 
+  signal(signal: NodeJS.Signals) {
+    this.process.child.kill(signal);
+  }
+
   kill() {
     return this.process?.stop();
   }
