@@ -27,9 +27,9 @@ export interface TickFacts {
 
 /**
  * Why a tick did not run. `overlap`: the run before had not ended. `unavailable`: the store failed, as `error` tells.
- * `stalled`: the process or the store stood still until the next tick was due.
+ * `stalled`: the process or the store stood still until the next tick was due. `paused`: the job is paused.
  */
-export type SkipReason = 'overlap' | 'unavailable' | 'stalled';
+export type SkipReason = 'overlap' | 'unavailable' | 'stalled' | 'paused';
 
 /**
  * Something that happened in this process. Times are milliseconds. Each `waiting` is followed by one of
@@ -48,9 +48,11 @@ export type LockEvent =
   | ({ type: 'renewal-failed'; error: Error } & GrantFacts)
   | { type: 'store-down'; error: Error }
   | { type: 'store-up'; downFor: number }
-  | ({ type: 'job-ran'; duration: number } & TickFacts)
+  | ({ type: 'job-ran'; attempt: number; duration: number } & TickFacts)
+  | ({ type: 'job-delayed'; error: Error } & TickFacts)
+  | ({ type: 'job-interrupted'; attempt: number; replica: string } & TickFacts)
   | ({ type: 'job-skipped'; reason: SkipReason; error?: Error } & TickFacts)
-  | ({ type: 'job-failed'; duration: number; error: unknown } & TickFacts);
+  | ({ type: 'job-failed'; attempt: number; duration: number; error: unknown } & TickFacts);
 
 /** It may be async. What it throws or rejects with becomes a process warning. */
 export type LockListener = (event: LockEvent) => unknown;

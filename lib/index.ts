@@ -15,7 +15,11 @@ export {
   type UnavailableReason,
 } from './errors.js';
 export type { LockEvent, SkipReason } from './events.js';
+export type { JobRun } from './jobs/host.js';
+export type { JobOptions } from './jobs/job-options.js';
 export { type JobRecord, listJobs } from './jobs/job-records.js';
+export { pauseJob, resumeJob } from './jobs/pauses.js';
+export type { JobInfo, JobWithoutRun } from './jobs/scheduler.js';
 export type { LockKey } from './keys.js';
 export type { Lock, LockHolder, LockInfo, LockMode } from './lock.js';
 export {

@@ -4,7 +4,10 @@ import { parseFlag } from '../lib/option-checks.js';
 import { LOCK_OPTIONS } from './constants.js';
 
 /** Options of `DistributedLockModule`. Give either `redis` or `store`. */
-export type DistributedLockOptions = EngineOptions;
+export interface DistributedLockOptions extends EngineOptions {
+  /** With `false`, this process takes no ticks and does not try to become leader. Default: `true`. */
+  jobs?: boolean | undefined;
+}
 
 // The inferred type would be declared with import attributes, which TypeScript before 5.3 cannot parse.
 export const ConfigurableModuleClass: ConfigurableModuleCls<

@@ -17,6 +17,7 @@ import { LockService } from './lock.service.js';
 import { JOB_SCHEDULER } from './scheduling/constants.js';
 import { DeepestJobModule, ShallowestJobModule } from './scheduling/job.lifecycle.js';
 import { JobScheduler } from './scheduling/job.scheduler.js';
+import { JobService } from './scheduling/job.service.js';
 
 makeHttpExceptions();
 
@@ -27,17 +28,22 @@ makeHttpExceptions();
     {
       provide: LOCK_ENGINE,
       inject: [{ token: LOCK_OPTIONS, optional: true }],
-      useFactory: (options?: DistributedLockOptions) => new LockEngine(expectObject(options)),
+      useFactory: (options?: DistributedLockOptions) => {
+        const engineOptions = { ...expectObject(options) };
+        delete engineOptions.jobs;
+        return new LockEngine(engineOptions);
+      },
     },
     { provide: LOCK_INTERCEPTOR, useClass: LockInterceptor },
     LockService,
     LockExplorer,
     { provide: JOB_SCHEDULER, useClass: JobScheduler },
+    JobService,
     LockLifecycle,
     LockLogger,
     LockErrorFilter,
   ],
-  exports: [LockService, LOCK_INTERCEPTOR, LOCK_ENGINE, JOB_SCHEDULER],
+  exports: [LockService, JobService, LOCK_INTERCEPTOR, LOCK_ENGINE, JOB_SCHEDULER],
 })
 export class DistributedLockModule extends ConfigurableModuleClass {
   static override forRoot(options: DistributedLockOptions & { isGlobal?: boolean }): DynamicModule {

@@ -8,7 +8,7 @@ import { LOCK_ENGINE } from './constants.js';
 import { LogThrottle } from './log-throttle.js';
 
 const KEYS_SHOWN = 3;
-const SKIPS: Record<SkipReason, string> = {
+const SKIPS: Record<Exclude<SkipReason, 'paused'>, string> = {
   overlap: 'an earlier run has not ended.',
   unavailable: 'the lock store is unavailable.',
   stalled: 'the process or the store stood still until the next tick was due.',
@@ -70,12 +70,25 @@ function lineFor(event: LockEvent): Line | undefined {
       return { level: 'log', text: () => `The lock store is back after ${ms(Math.round(event.downFor))}.` };
     case 'job-failed':
       return error(() => `Job ${event.job} failed: ${toError(event.error).message}`);
-    case 'job-skipped':
-      return (event.reason === 'overlap' ? warn : error)(
+    case 'job-delayed':
+      return warn(
+        () =>
+          `Job ${event.job} waits with the tick of ${new Date(event.tick).toISOString()}: ${event.error.message}`,
+      );
+    case 'job-interrupted':
+      return warn(
+        () =>
+          `Job ${event.job} runs the tick of ${new Date(event.tick).toISOString()} again: it was interrupted on ${event.replica}.`,
+      );
+    case 'job-skipped': {
+      const { reason } = event;
+      if (reason === 'paused') return undefined;
+      return (reason === 'overlap' ? warn : error)(
         () =>
           `Job ${event.job} skipped the tick of ${new Date(event.tick).toISOString()}: ` +
-          (event.error?.message ?? SKIPS[event.reason]),
+          (event.error?.message ?? SKIPS[reason]),
       );
+    }
     default:
       return undefined;
   }

@@ -1,10 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { LockEngine } from '../engine/engine.js';
 import type { Handle } from '../engine/handle.js';
-import { now } from '../support/clock.js';
 import { LockUnavailableError } from '../errors.js';
 import type { LockKey } from '../keys.js';
 import type { Lock } from '../lock.js';
+import { sleep } from '../support/clock.js';
 import type { Terms } from '../terms.js';
 
 const FIRST_BACK_OFF = 100;
@@ -35,9 +34,7 @@ export class Campaign {
   /** Resolves once it has been stopped and has let the lock go. Never rejects. */
   async run(): Promise<void> {
     const { signal } = this.stopping;
-    while (!signal.aborted) {
-      await sleep(await this.stand(), undefined, { signal }).catch(() => undefined);
-    }
+    while (!signal.aborted) await sleep(this.engine.clock, await this.lead(), signal);
   }
 
   /** Aborts the leader's signal. The lock is kept until the body ends, so that no successor overlaps with it. */
@@ -47,29 +44,30 @@ export class Campaign {
     (this.lock as Handle | undefined)?.interrupt(reason);
   }
 
-  /** Waits for the lock and leads. Gives how long to pause before standing again. */
-  private async stand(): Promise<number> {
+  /** Waits for the lock and leads. Gives how long to pause before trying again. */
+  private async lead(): Promise<number> {
     const { key, terms, body, failed } = this.definition;
     const { signal } = this.stopping;
+    const { clock } = this.engine;
     let toldToStop = false;
 
-    const lead = async (lock: Lock): Promise<unknown> => {
+    const underLock = async (lock: Lock): Promise<unknown> => {
       if (signal.aborted) return;
-      const since = now();
+      const since = clock.now();
       this.lock = lock;
       try {
         return await body(lock);
       } finally {
         this.lock = undefined;
         toldToStop = lock.signal.aborted;
-        if (now() - since > LONGEST_BACK_OFF) this.failures = 0;
+        if (clock.now() - since > LONGEST_BACK_OFF) this.failures = 0;
         // Whatever the body left running must not go on under the next leader.
         (lock as Handle).interrupt(undefined);
       }
     };
 
     try {
-      await this.engine.withTerms(key, lead, { ...terms, wait: Infinity, lasting: true }, signal);
+      await this.engine.withTerms(key, underLock, { ...terms, wait: Infinity, lasting: true }, signal);
       this.failures = 0;
       return REST;
     } catch (error) {

@@ -1,93 +1,54 @@
-import { inspect } from 'node:util';
-import { CronTime } from 'cron';
-import { Info, type Zone } from 'luxon';
-import { LockUsageError, toError } from '../errors.js';
-import { parseCount } from '../option-checks.js';
+import type { Zone } from 'luxon';
+import { CronExpression } from './cron-expression.js';
 import type { Tick, Timetable } from './timetable.js';
+import { parseZone, type ZoneOptions } from './zone.js';
 
 const MINUTE = 60_000;
 /** No zone changes its offset and changes it back within this time. */
 const ZONE_STEP = 14 * 86_400_000;
 /** No zone turns its clocks back further. */
 const LONGEST_REPEAT = 180 * MINUTE;
+/** Jobs come and go, so the timetables that are kept for sharing need a limit. */
+const MOST_SHARED = 2000;
 
-/** The zone that an expression is read in. With neither, the process's. */
-export interface ZoneOptions {
-  timeZone?: string | undefined;
-  utcOffset?: number | undefined;
-}
-
-/** Reads expressions. Jobs with the same one share its timetable, since working out a date is slow. */
+/** Reads expressions. Jobs with the same one share its timetable, since working out a date in a zone is slow. */
 export class CronTimetables {
   private readonly known = new Map<string, Timetable>();
 
   get(expression: unknown, options: ZoneOptions): Timetable {
-    if (typeof expression !== 'string') {
-      throw new LockUsageError(
-        `the cron expression is ${inspect(expression)}. Give one such as '0 2 * * *'.`,
-      );
-    }
     const zone = parseZone(options);
-    const fields = expression.trim().split(/\s+/);
-    const text = `${fields.join(' ')} (${zone.name})`;
-    let timetable = this.known.get(text);
-    try {
-      timetable ??= new CronTimetable(text, fields, zone);
-    } catch (error) {
-      const { message } = toError(error);
-      throw new LockUsageError(
-        `${inspect(expression)} is not a cron expression that can run: ` +
-          `${message.includes('No execution date') ? 'no date matches it' : message}. ` +
-          "It takes five fields, or six with seconds first, as in '0 2 * * *'.",
-      );
-    }
-    this.known.set(text, timetable);
+    const key = JSON.stringify([expression, zone.name]);
+    const timetable = this.known.get(key) ?? new CronTimetable(new CronExpression(expression), zone);
+    if (this.known.size >= MOST_SHARED) this.known.clear();
+    this.known.set(key, timetable);
     return timetable;
   }
 }
 
-function parseZone({ timeZone, utcOffset }: ZoneOptions): Zone {
-  const name = typeof timeZone === 'string' ? timeZone.trim() : timeZone;
-  if (utcOffset !== undefined && utcOffset !== null) {
-    if (name) throw new LockUsageError('give either timeZone or utcOffset, not both.');
-    return Info.normalizeZone(parseCount('utcOffset', utcOffset, -12 * 60, 14 * 60));
-  }
-  const zone = Info.normalizeZone(name || 'system');
-  if (zone.isValid) return zone;
-  throw new LockUsageError(`timeZone is ${inspect(timeZone)}, which is not a zone such as 'Europe/Paris'.`);
-}
-
 /**
- * `cron` matches wall-clock times, written as if they were UTC. Zones are applied here, because what `cron` gives
- * around a change of the clocks depends on the moment from which it is asked, and replicas must agree.
+ * Applies a zone to an expression. That is not left to the cron library, because replicas must agree on the ticks
+ * around a change of the clocks, from whichever moment they ask.
  */
 class CronTimetable implements Timetable {
+  readonly text: string;
   readonly scale: 'wall' | 'real';
   readonly pattern: string;
-  private readonly matcher: CronTime;
   /** The minutes of the expression repeat this often. */
   private readonly cycle: number;
-  private readonly recent: { after: number; tick: Tick }[] = [];
+  private readonly recent: { after: number; tick: Tick | undefined }[] = [];
 
   constructor(
-    readonly text: string,
-    fields: string[],
+    private readonly expression: CronExpression,
     private readonly zone: Zone,
   ) {
-    // Spring's "no particular day".
-    this.pattern = fields.map((field) => (field === '?' ? '*' : field)).join(' ');
-    this.matcher = new CronTime(this.pattern, 'UTC');
-    // Its own `toJSON` takes hours 0-22 for all of them.
-    const { minute, hour } = this.matcher as unknown as Record<'minute' | 'hour', object>;
-    const repeats = Object.keys(hour).length === 24 || /[*/]/.test(fields.at(-5) ?? '');
-    this.scale = repeats ? 'real' : 'wall';
-    this.cycle = cycleOf(Object.keys(minute).map(Number)) * MINUTE;
-    // Throws if no date matches.
-    this.next(Date.now());
+    this.text = `${expression.text} (${zone.name})`;
+    this.pattern = expression.pattern;
+    this.scale = expression.repeats ? 'real' : 'wall';
+    this.cycle = cycleOf(expression.minutes) * MINUTE;
   }
 
-  next(after: number): Tick {
-    const known = this.recent.find((each) => each.after <= after && after < each.tick.at);
+  next(after: number): Tick | undefined {
+    const known = this.recent.find((each) => each.after <= after && after < (each.tick?.at ?? Infinity));
     if (known) return known.tick;
     const tick = this.find(after, this.offsetAt(after));
     this.recent.unshift({ after, tick });
@@ -95,8 +56,9 @@ class CronTimetable implements Timetable {
     return tick;
   }
 
-  private find(after: number, offset: number): Tick {
-    const wall = this.matchAfter(after + offset);
+  private find(after: number, offset: number): Tick | undefined {
+    const wall = this.expression.after(after + offset);
+    if (wall === undefined) return undefined;
     const at = wall - offset;
     const change = this.changeBetween(after + 1, at, offset);
     if (change !== undefined) {
@@ -128,10 +90,6 @@ class CronTimetable implements Timetable {
       else other = middle;
     }
     return other;
-  }
-
-  private matchAfter(wall: number): number {
-    return this.matcher.getNextDateFrom(new Date(wall), 'UTC').toMillis();
   }
 
   private offsetAt(moment: number): number {

@@ -1,22 +1,13 @@
-import type { Job } from './job.js';
-import { persist } from './persist.js';
-import { latestTick, type Tick, type Timetable } from './timetable.js';
+import { toError } from '../errors.js';
+import type { Alarm } from './agenda.js';
+import { Claim } from './claims.js';
+import { PATIENCE, RETRY_PAUSE } from './host.js';
+import { MOST_MISSED } from './tick-queue.js';
+import { type DueTick, latestTick, type Tick, type Timetable } from './timetable.js';
+import type { Trigger, TriggerTarget } from './trigger.js';
 
-const HOUR = 3_600_000;
-const LONGEST_TIMER = 2 ** 31 - 1;
-/** How often it looks while a catch-up is owed, or the store has yet to tell its time. */
-const RETRY = 1000;
-/** The most ticks that one stall reports. */
-const MOST_FORFEITS = 10;
-
-/** What makes a job's ticks come due in this process. */
-export interface Trigger {
-  start(): void;
-  /** No tick is claimed from now on. */
-  stop(): void;
-  /** Its timetable, while it is on. */
-  active(): Timetable | undefined;
-}
+/** How often a job that is switched off, and owes a catch-up, checks whether it has been switched on. */
+const SWITCH_CHECK = 1000;
 
 export interface TickerOptions {
   catchUp: boolean;
@@ -27,131 +18,133 @@ export interface TickerOptions {
 }
 
 /**
- * Attempts each tick when the store's clock reaches it. Timers only say when to look, so a replica whose own clock is
+ * Queues each tick when the store's clock reaches it. Timers only say when to ask, so a replica whose own clock is
  * wrong, or is set while it runs, claims the same ticks at the same time as the others.
  */
-export class Ticker implements Trigger {
-  private timer: NodeJS.Timeout | undefined;
-  private readonly looks = new Set<Promise<void>>();
+export class Ticker implements Trigger, Alarm {
+  readonly keepsAlive: boolean;
+  private readonly checks = new Set<Promise<void>>();
   private stopped = false;
-  /** Ticks up to this moment of the store's clock have been dealt with. */
+  private started = { mark: 0, wallTime: 0 };
+  /** Ticks up to this moment of the store's clock have been dealt with. Unknown until the store has answered. */
   private cursor: number | undefined;
-  /** The store has never answered, so `cursor` is a moment of this process's clock. */
-  private guessing = false;
-  private startedAt = 0;
+  /** Why the store did not answer the last check. */
+  private failure: Error | undefined;
   private owesCatchUp: boolean;
 
   constructor(
-    private readonly job: Job,
+    private readonly job: TriggerTarget,
     private readonly timetable: Timetable,
     private readonly options: TickerOptions,
   ) {
+    this.keepsAlive = !options.isOn;
     this.owesCatchUp = options.catchUp;
   }
 
   start(): void {
-    this.startedAt = Date.now();
-    this.wake();
+    const { storeClock, engine } = this.job.host;
+    this.started = { mark: storeClock.mark(), wallTime: engine.clock.wallTime() };
+    this.ring();
   }
 
   stop(): void {
     this.stopped = true;
-    clearTimeout(this.timer);
+    this.job.host.agenda.clear(this);
   }
 
   active(): Timetable | undefined {
     return (this.options.isOn?.() ?? true) && !this.stopped ? this.timetable : undefined;
   }
 
-  /** Attempts the tick that is due, if any. */
-  wake(): void {
-    const look = this.job.host.scope.runInAsyncScope(() => this.look());
-    this.looks.add(look);
-    void look.then(() => this.looks.delete(look));
+  /** Queues the tick that is due, if any. */
+  ring(): void {
+    const check = this.job.host.scope.runInAsyncScope(() => this.check());
+    this.checks.add(check);
+    void check.then(() => this.checks.delete(check));
   }
 
-  /** Resolves when the attempts that have begun are over. */
+  /** Resolves when the ticks that it has queued are over. */
   async settled(): Promise<void> {
-    await Promise.all(this.looks);
+    await Promise.all(this.checks);
   }
 
-  private async look(): Promise<void> {
-    const { job, timetable } = this;
-    const { clock } = job.host;
+  private async check(): Promise<void> {
+    const { storeClock } = this.job.host;
     const on = this.active() !== undefined;
-    const wokeAt = Date.now();
-    // Before the store answers: it may be slow, or a test may be turning a fake clock.
-    this.arm(clock.now());
-
-    let failure: unknown;
-    const storeTime = await persist(() => (this.stopped ? Promise.resolve(0) : clock.read())).catch(
-      (error: unknown) => {
-        failure = error;
-        return Infinity;
-      },
-    );
     if (this.stopped) return;
-    const time = Math.min(wokeAt + clock.offset, storeTime);
-    const isFirst = this.cursor === undefined;
-    const after = (this.cursor ?? this.origin()) + (this.guessing ? clock.offset : 0);
-    this.guessing = !clock.known;
-    this.cursor = Math.min(Math.max(after, time), storeTime);
-    this.arm(this.cursor);
-    if (!on) return;
-
-    const due = latestTick(timetable, after, time);
-    if (due && failure) {
-      job.skip(due, failure);
-      this.owe();
-    } else if (due) {
-      this.owesCatchUp = false;
-      if (!isFirst)
-        for (const passed of this.ticksBetween(after, due.at)) void job.forfeit(timetable, passed);
-      if (!(await job.attempt(timetable, due))) this.owe();
-    } else if (this.owesCatchUp && !failure) {
-      await this.catchUp(time);
+    const wokeAt = storeClock.mark();
+    // Before the store answers: it may be slow, or a test may be turning a fake clock.
+    this.setAlarm(storeClock.now());
+    try {
+      const storeTime = await storeClock.read();
+      const time = Math.min(storeClock.timeOf(wokeAt), storeTime);
+      const after = this.cursor ?? this.origin();
+      const ticks = this.ticksBetween(after, time);
+      this.failure = undefined;
+      this.cursor = Math.min(Math.max(after, time), storeTime);
+      this.setAlarm(this.cursor, !on && this.owesCatchUp ? SWITCH_CHECK : Infinity);
+      if (on) await this.queue(ticks.length === 0 && this.owesCatchUp ? await this.missedBy(time) : ticks);
+    } catch (error) {
+      this.failed(toError(error), on);
     }
+  }
+
+  private async queue(ticks: DueTick[]): Promise<void> {
+    if (ticks.length === 0 || this.stopped) return;
+    this.owesCatchUp = false;
+    await this.job.queue.add(ticks);
+  }
+
+  private failed(error: Error, on: boolean): void {
+    const now = this.job.host.storeClock.now();
+    const tick = latestTick(this.timetable, this.cursor ?? this.origin(), now);
+    if (tick && on && !this.stopped) this.job.reporter.delayed({ tick }, error);
+    this.failure = error;
+    this.setAlarm(now, RETRY_PAUSE);
   }
 
   private origin(): number {
-    const { offset } = this.job.host.clock;
     const { lookBack } = this.options;
-    return this.startedAt + (lookBack ? Math.min(offset, 0) - lookBack : offset);
+    const storeTime = this.job.host.storeClock.timeOf(this.started.mark);
+    return lookBack ? Math.min(storeTime, this.started.wallTime) - lookBack : storeTime;
   }
 
-  private async catchUp(time: number): Promise<void> {
-    const { job, timetable } = this;
-    this.owesCatchUp = false;
-    const takenUntil = await job.claims.takenUntil(timetable, time).catch(() => undefined);
-    if (takenUntil === undefined) return this.owe();
-    const missed = latestTick(timetable, takenUntil, time);
-    if (missed && !this.stopped && !(await job.attempt(timetable, missed))) this.owe();
-  }
-
-  private owe(): void {
-    if (!this.options.catchUp) return;
-    this.owesCatchUp = true;
-    this.arm(this.cursor as number);
-  }
-
-  private ticksBetween(after: number, before: number): Tick[] {
+  /** The latest tick of a span, which can still run, after the first few of those that it has overtaken. */
+  private ticksBetween(after: number, time: number): DueTick[] {
+    const { timetable } = this;
+    const latest = latestTick(timetable, after, time);
+    if (!latest) return [];
     const ticks: Tick[] = [];
-    let tick = this.timetable.next(after);
-    for (; tick && tick.at < before && ticks.length < MOST_FORFEITS; tick = this.timetable.next(tick.at)) {
+    // Those that `lookBack` reaches came before the start, so this ticker has not missed them.
+    let tick = timetable.next(this.cursor ?? this.job.host.storeClock.timeOf(this.started.mark));
+    for (; tick && tick.at < latest.at && ticks.length < MOST_MISSED; tick = timetable.next(tick.at)) {
       ticks.push(tick);
     }
-    return ticks;
+    return [...ticks, latest].map((each) => this.due(each));
   }
 
-  private arm(after: number): void {
-    clearTimeout(this.timer);
-    const remaining = (this.timetable.next(after)?.at ?? Infinity) - this.job.host.clock.now();
-    const retries = this.owesCatchUp || this.guessing;
-    if (this.stopped || (remaining === Infinity && !retries)) return;
-    // A far tick is approached in halves, since clocks drift apart on the way.
-    const delay = remaining > HOUR ? remaining / 2 : Math.max(remaining, 0);
-    // The global timer, so that an app's tests can drive jobs with a fake clock.
-    this.timer = setTimeout(() => this.wake(), Math.min(Math.ceil(delay), retries ? RETRY : LONGEST_TIMER));
-    if (this.options.isOn) this.timer.unref();
+  /** The latest tick that no replica has taken. */
+  private async missedBy(time: number): Promise<DueTick[]> {
+    const { host, name } = this.job;
+    const takenUntil = await host.claiming.run(() =>
+      Claim.takenUntil(host.engine, name, this.timetable, time),
+    );
+    // A later tick may have come due meanwhile.
+    const missed = this.owesCatchUp && latestTick(this.timetable, takenUntil, time);
+    this.owesCatchUp = false;
+    return missed ? [this.due(missed)] : [];
+  }
+
+  private due(tick: Tick): DueTick {
+    const { timetable, failure } = this;
+    const limit = this.options.catchUp ? Infinity : tick.at + PATIENCE;
+    return { timetable, tick, failure, giveUpAt: Math.min(timetable.next(tick.at)?.at ?? Infinity, limit) };
+  }
+
+  /** For the first tick later than `after`, or sooner. */
+  private setAlarm(after: number, within = Infinity): void {
+    if (this.stopped) return;
+    const { agenda, storeClock } = this.job.host;
+    agenda.set(this, Math.min(this.timetable.next(after)?.at ?? Infinity, storeClock.now() + within));
   }
 }

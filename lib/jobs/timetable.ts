@@ -18,6 +18,16 @@ export interface Timetable {
   next(after: number): Tick | undefined;
 }
 
+/** A tick whose time has come by the store's clock. */
+export interface DueTick {
+  readonly timetable: Timetable;
+  readonly tick: Tick;
+  /** If the store fails, the tick may still start until this moment. */
+  readonly giveUpAt: number;
+  /** The last failure of the store that has held it up. */
+  failure?: Error | undefined;
+}
+
 /** The last tick that is later than `after` and due by `time`. It bisects, since years may lie between them. */
 export function latestTick(timetable: Timetable, after: number, time: number): Tick | undefined {
   const dueAfter = (moment: number): Tick | undefined => {

@@ -63,8 +63,11 @@ const FAMILIES: Family[] = [
     },
   },
   // After the deadlines, which enter the jobs that have yet to run.
-  counter('lock_job_runs_total', 'Ticks that this process ran or skipped.', ({ jobs }) =>
+  counter('lock_job_runs_total', 'Ticks that this process ran, skipped or found interrupted.', ({ jobs }) =>
     split(jobs, 'outcome', ({ runs }) => runs),
+  ),
+  counter('lock_job_delays_total', 'Ticks that a failure of the store held up in this process.', ({ jobs }) =>
+    [...jobs].map(([name, { delays }]) => ({ labels: { name }, value: delays })),
   ),
   {
     name: 'lock_store_up',

@@ -36,7 +36,8 @@ export class LockTotals {
 }
 
 export class JobTotals {
-  runs = { ok: 0, failed: 0, overlap: 0, unavailable: 0, stalled: 0 };
+  runs = { ok: 0, failed: 0, overlap: 0, unavailable: 0, stalled: 0, paused: 0, interrupted: 0 };
+  delays = 0;
 }
 
 /** A map by name that makes its own entries, up to a limit. */

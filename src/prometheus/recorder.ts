@@ -1,9 +1,11 @@
 import type { LockError } from '../../lib/errors.js';
 import type { EventBus, LockEvent, TickFacts } from '../../lib/events.js';
-import type { JobScheduler } from '../scheduling/job.scheduler.js';
+import type { Scheduler } from '../../lib/jobs/scheduler.js';
 import type { Activity, AppState, Ledger } from './ledger.js';
 
-type Timetables = Pick<JobScheduler, 'status'>;
+type Timetables = Pick<Scheduler, 'status'>;
+
+const RUN_OUTCOMES = { 'job-ran': 'ok', 'job-failed': 'failed', 'job-interrupted': 'interrupted' } as const;
 
 /** Counts the events of one app in `ledger`, until the app closes. A second call for the same two does nothing. */
 export function record(events: EventBus, ledger: Ledger, jobs: Timetables): void {
@@ -20,7 +22,7 @@ class Recorder implements AppState {
   private firstCall = Infinity;
   private readonly longCalls = new Set<number>();
 
-  private readonly dueBy = new Map<string, number>();
+  private dueBy = new Map<string, number>();
 
   constructor(
     private readonly ledger: Ledger,
@@ -29,18 +31,26 @@ class Recorder implements AppState {
 
   /** A deadline stays until the job has run here, so the latest of all replicas passes once none runs it. */
   deadlines(): ReadonlyMap<string, number> {
+    const dueBy = new Map<string, number>();
     for (const { name, nextDue, period } of this.jobs.status()) {
-      if (nextDue === undefined || period === undefined) this.dueBy.delete(name);
-      else if (!this.dueBy.has(name)) this.dueBy.set(name, nextDue + period);
+      if (nextDue !== undefined && period !== undefined)
+        dueBy.set(name, this.dueBy.get(name) ?? nextDue + period);
     }
-    return this.dueBy;
+    return (this.dueBy = dueBy);
   }
 
   count(event: LockEvent): void {
     // Read once: events have many shapes, which makes each read slow.
     const { type } = event;
     if (type === 'store-down' || type === 'store-up') return void (this.storeUp = type === 'store-up');
-    if (type === 'job-ran' || type === 'job-failed' || type === 'job-skipped') return this.countTick(event);
+    if (
+      type === 'job-ran' ||
+      type === 'job-failed' ||
+      type === 'job-skipped' ||
+      type === 'job-delayed' ||
+      type === 'job-interrupted'
+    )
+      return this.countTick(event);
 
     const activity = this.activities.get(event.name) ?? this.admit(event.name);
     const { totals } = activity;
@@ -97,10 +107,12 @@ class Recorder implements AppState {
   }
 
   private countTick(event: Extract<LockEvent, TickFacts>): void {
-    const { runs } = this.ledger.jobs.of(event.job);
-    if (event.type === 'job-skipped') return void runs[event.reason]++;
-    runs[event.type === 'job-ran' ? 'ok' : 'failed']++;
-    this.dueBy.delete(event.job);
+    const totals = this.ledger.jobs.of(event.job);
+    if (event.type === 'job-delayed') return void totals.delays++;
+    const outcome = event.type === 'job-skipped' ? event.reason : RUN_OUTCOMES[event.type];
+    totals.runs[outcome]++;
+    // A job that is paused on purpose has not stopped running.
+    if (outcome === 'ok' || outcome === 'failed' || outcome === 'paused') this.dueBy.delete(event.job);
   }
 }
 

@@ -1,7 +1,8 @@
 import type { CronTimetables } from '../../lib/jobs/cron-timetable.js';
-import type { Job } from '../../lib/jobs/job.js';
-import { Ticker, type TickerOptions, type Trigger } from '../../lib/jobs/ticker.js';
+import { Ticker, type TickerOptions } from '../../lib/jobs/ticker.js';
 import { onceAt, type Timetable } from '../../lib/jobs/timetable.js';
+import type { Trigger, TriggerTarget } from '../../lib/jobs/trigger.js';
+import { naming } from '../lock.interceptor.js';
 import type { NestCron, NestCronJob, NestCronTime, NestRegistry } from './nest-schedule.js';
 
 /** A new time is noticed when it first fires, which may be this long after its tick. */
@@ -10,7 +11,11 @@ const NOTICE = 2000;
 function timetableOf(time: NestCronTime, timetables: CronTimetables): Timetable {
   if (typeof time.source !== 'string') return onceAt(Number(time.source));
   // From a date that it gives, since each version of `cron` keeps and reads zones and offsets in its own way.
-  return timetables.get(time.source, { timeZone: time.sendAt().zoneName });
+  const { zoneName, offset } = time.sendAt();
+  return timetables.get(
+    time.source,
+    zoneName.startsWith('UTC') ? { utcOffset: offset } : { timeZone: zoneName },
+  );
 }
 
 /**
@@ -23,22 +28,33 @@ export class CronJobTrigger implements Trigger {
   private firing: NestCronJob | undefined;
   private followed: NestCronTime | undefined;
   private ticker: Ticker | undefined;
-  private stopped = false;
+  private state: 'new' | 'started' | 'stopped' = 'new';
 
   constructor(
-    private readonly job: Job,
+    private readonly job: TriggerTarget,
     private readonly cron: NestCron,
-    private readonly context: { registries: NestRegistry[]; timetables: CronTimetables; catchUp: boolean },
+    private readonly context: {
+      title: string;
+      registries: NestRegistry[];
+      timetables: CronTimetables;
+      catchUp: boolean;
+    },
   ) {}
 
   start(): void {
+    this.state = 'started';
     this.findCronJobs();
     for (const cronJob of this.cronJobs.keys()) this.cronJobs.set(cronJob, cronJob.lastDate() ?? undefined);
-    this.follow({ catchUp: this.context.catchUp });
+    try {
+      naming(this.context.title, () => this.follow({ catchUp: this.context.catchUp }));
+    } catch (error) {
+      // A job that is off may have a time that never comes, until `setTime` gives it another.
+      if (!this.cron.disabled) throw error;
+    }
   }
 
   stop(): void {
-    this.stopped = true;
+    this.state = 'stopped';
     this.ticker?.stop();
   }
 
@@ -48,14 +64,14 @@ export class CronJobTrigger implements Trigger {
 
   /** Resolves when the run is over, for `waitForCompletion`. `fireOnTick()` by hand is a direct call, not a tick. */
   async fire(callDirectly: () => unknown): Promise<unknown> {
-    // Before the start, or where the job is disabled, there is no ticker. It can still be fired by hand.
-    if (!this.ticker && !this.findCronJobs()) return;
+    // It can be fired by hand before the start, and in a process that takes no ticks.
+    if (this.state === 'new' && !this.findCronJobs()) return;
     const timed = this.firedByTimer();
     if (!timed) return callDirectly();
-    if (!this.ticker) return;
+    if (this.state !== 'started') return;
     this.followChange();
-    this.ticker.wake();
-    await this.ticker.settled();
+    this.ticker?.ring();
+    await this.ticker?.settled();
     // With waitForCompletion, its timer may have fired meanwhile without calling us.
     this.cronJobs.set(timed, timed.lastDate());
   }
@@ -99,7 +115,7 @@ export class CronJobTrigger implements Trigger {
     try {
       this.follow({ catchUp: false, lookBack: NOTICE });
     } catch (error) {
-      this.job.skip({ at: Date.now(), version: 0 }, error);
+      this.job.reporter.skipped(this.job.host.storeClock.now(), 'unavailable', error);
     }
     return true;
   }
@@ -112,7 +128,7 @@ export class CronJobTrigger implements Trigger {
   private follow(options: TickerOptions): void {
     this.ticker?.stop();
     this.followed = this.currentTime();
-    if (!this.followed || this.stopped) return;
+    if (!this.followed || this.state === 'stopped') return;
     const timetable = timetableOf(this.followed, this.context.timetables);
     this.ticker = new Ticker(this.job, timetable, { ...options, isOn: () => this.isOn() });
     this.ticker.start();

@@ -20,6 +20,7 @@ export interface JobDeclaration extends Declared {
   readonly expression: unknown;
   readonly options: object;
   readonly nameFor: (instance: object) => string;
+  readonly hasDefaultName: () => boolean;
 }
 
 /** One `@WhileLeader`. */

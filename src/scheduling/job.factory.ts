@@ -1,101 +1,89 @@
-import { createHash } from 'node:crypto';
 import { parseDuration } from '../../lib/duration.js';
+import type { LockEngine } from '../../lib/engine/engine.js';
 import { LockUsageError } from '../../lib/errors.js';
-import { CronTimetables } from '../../lib/jobs/cron-timetable.js';
 import { IntervalTrigger } from '../../lib/jobs/interval-trigger.js';
-import { Job, type JobHost } from '../../lib/jobs/job.js';
-import { Ticker, type Trigger } from '../../lib/jobs/ticker.js';
-import { checkOptionNames, parseFlag } from '../../lib/option-checks.js';
+import { parseJobOptions, ZONE_OPTIONS } from '../../lib/jobs/job-options.js';
+import type { JobDefinition } from '../../lib/jobs/job.js';
+import type { Scheduler } from '../../lib/jobs/scheduler.js';
+import { Ticker } from '../../lib/jobs/ticker.js';
+import { findAppName } from './app-name.js';
 import { CronJobTrigger } from './cron-job.trigger.js';
 import { callMethod, type JobDeclaration, type Runner } from './declaration.js';
 import type { Found } from './job.explorer.js';
 import { type NestRegistry, scheduleOf } from './nest-schedule.js';
-import type { SingletonCronOptions } from './singleton-cron.decorator.js';
 
-const OPTION_NAMES = 'name catchUp disabled lease maxHold wait'.split(' ');
-
-/** A job with what drives it. */
-export interface ScheduledJob extends Runner {
-  readonly job: Job;
-  readonly trigger: Trigger;
-  readonly disabled: boolean;
+interface Context {
+  readonly engine: LockEngine;
+  readonly scheduler: Scheduler;
+  readonly registries: NestRegistry[];
+  readonly warn: (message: string) => unknown;
 }
 
-/** Checks a `@SingletonCron` and builds its job. */
+/** Checks a `@SingletonCron` and gives its job to the scheduler. */
 export class JobFactory {
-  private readonly timetables = new CronTimetables();
-  private readonly fingerprints = new Map<unknown, string>();
+  private readonly app = findAppName();
 
-  constructor(
-    private readonly host: JobHost,
-    private readonly registries: NestRegistry[],
-  ) {}
+  constructor(private readonly context: Context) {}
 
-  create(found: Found<JobDeclaration>): ScheduledJob {
+  create(found: Found<JobDeclaration>): Runner {
     const { declaration, instance, title } = found;
-    const { engine } = this.host;
-    const options: SingletonCronOptions = declaration.options;
+    const { engine, scheduler } = this.context;
     // A @Cron has its own zone.
-    const zoneOptions =
-      declaration.expression === undefined && scheduleOf(declaration) ? [] : ['timeZone', 'utcOffset'];
-    checkOptionNames('@SingletonCron', options, [...OPTION_NAMES, ...zoneOptions]);
-
+    const zoneOptions = declaration.expression === undefined && scheduleOf(declaration) ? [] : ZONE_OPTIONS;
+    const options = parseJobOptions('@SingletonCron', declaration.options, ['name', ...zoneOptions]);
     const name = declaration.nameFor(instance);
-    const job = new Job(this.host, {
+    const body = (): unknown => callMethod(instance, declaration.property);
+    const { runner, trigger } = scheduler.define({
+      ...options,
       name,
-      fingerprint: this.fingerprintOf(instance.constructor),
+      body,
+      app: declaration.hasDefaultName() ? this.app : undefined,
       terms: engine.terms({ ...declaration.locked.options, name }, title),
-      body: () => callMethod(instance, declaration.property),
+      createTrigger: this.triggerFor(found, options),
     });
+    const isFired = trigger instanceof CronJobTrigger || trigger instanceof IntervalTrigger;
     return {
-      job,
-      disabled: parseFlag('disabled', options.disabled ?? false),
-      isCalling: () => job.lock !== undefined && job.lock === engine.current(),
-      ...this.drive(job, found, parseFlag('catchUp', options.catchUp ?? false)),
+      isCalling: () => runner.lock !== undefined && runner.lock === engine.current(),
+      fired: () => isFired && trigger.fire(body),
     };
   }
 
-  private drive(
-    job: Job,
-    found: Found<JobDeclaration>,
-    catchUp: boolean,
-  ): Pick<ScheduledJob, 'trigger' | 'fired'> {
-    const { declaration, instance, title } = found;
-    const { timetables, registries } = this;
+  /** A job that is disabled needs no schedule that can run. */
+  private triggerFor(
+    { declaration, title }: Found<JobDeclaration>,
+    { catchUp, disabled }: { catchUp: boolean; disabled: boolean },
+  ): JobDefinition['createTrigger'] {
+    const { scheduler, registries, warn } = this.context;
+    const { timetables } = scheduler;
+    const { expression, options } = declaration;
     const schedule = scheduleOf(declaration);
-    if (declaration.expression !== undefined) {
-      if (schedule)
-        throw new LockUsageError('it has two schedules. Leave out the expression, or @Cron or @Interval.');
-      return {
-        trigger: new Ticker(job, timetables.get(declaration.expression, declaration.options), { catchUp }),
-      };
-    }
     if (!schedule) {
-      throw new LockUsageError(
-        "it has no schedule. Give @SingletonCron an expression such as '0 2 * * *', and check that any variable " +
-          'behind it is set. Or put it next to one @Cron or one @Interval.',
-      );
+      if (disabled) return () => undefined;
+      if (expression === undefined) {
+        throw new LockUsageError(
+          "it has no schedule. Give @SingletonCron an expression such as '0 2 * * *', and check that any variable " +
+            'behind it is set. Or put it next to one @Cron or one @Interval.',
+        );
+      }
+      const timetable = timetables.get(expression, options);
+      return (job) => new Ticker(job, timetable, { catchUp });
     }
-    if (registries.length === 0) {
-      this.host.warn(`${title} will not run: its @Cron or @Interval needs ScheduleModule.forRoot().`);
+
+    if (expression !== undefined) {
+      throw new LockUsageError('it has two schedules. Leave out the expression, or @Cron or @Interval.');
     }
+    if (registries.length === 0)
+      warn(`${title} will not run: its @Cron or @Interval needs ScheduleModule.forRoot().`);
     if ('time' in schedule) {
-      // Now, since ScheduleModule's own error would not name the method.
-      if (typeof schedule.time !== 'object') timetables.get(schedule.time, schedule);
-      const trigger = new CronJobTrigger(job, schedule, { registries, timetables, catchUp });
-      return { trigger, fired: () => trigger.fire(() => callMethod(instance, declaration.property)) };
+      // Checked here, since ScheduleModule's own error would not name the method.
+      if (typeof schedule.time !== 'object' && !disabled && !schedule.disabled)
+        timetables.get(schedule.time, schedule);
+      return (job) => new CronJobTrigger(job, schedule, { title, registries, timetables, catchUp });
     }
     if (catchUp)
       throw new LockUsageError('catchUp needs a cron expression: an @Interval has no fixed times.');
-    const trigger = new IntervalTrigger(job, parseDuration('@Interval', schedule.period, { min: 1 }));
-    return { trigger, fired: () => this.host.scope.runInAsyncScope(() => trigger.fire()) };
-  }
-
-  private fingerprintOf(owner: object): string {
-    const fingerprint =
-      this.fingerprints.get(owner) ??
-      createHash('sha256').update(Function.prototype.toString.call(owner)).digest('base64url').slice(0, 8);
-    this.fingerprints.set(owner, fingerprint);
-    return fingerprint;
+    if (disabled) return () => undefined;
+    const period = parseDuration('@Interval', schedule.period, { min: 1 });
+    return (job) => new IntervalTrigger(job, period);
   }
 }

@@ -5,7 +5,8 @@ import type { JobScheduler } from './job.scheduler.js';
 
 // Jobs use other providers, so they must start after all of those and stop before any. Nest calls hooks in the order
 // of each module's distance from the root, and a global module such as ours starts first and is destroyed last.
-// These two modules are not global, and put themselves at either end of that order.
+// These two modules are not global, and put themselves at either end of that order. Nest has no public way to do
+// that, so this file sets `distance`. The tests of starting and closing fail if that stops working.
 
 abstract class JobLifecycle implements OnModuleDestroy {
   constructor(
@@ -34,8 +35,8 @@ export class ShallowestJobModule extends JobLifecycle implements OnApplicationBo
     super(modules, -1);
   }
 
-  onApplicationBootstrap(): void {
-    for (const scheduler of this.schedulers()) scheduler.start();
+  async onApplicationBootstrap(): Promise<void> {
+    await Promise.all(this.schedulers().map((scheduler) => scheduler.start()));
   }
 }
 

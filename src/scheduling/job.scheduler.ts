@@ -1,66 +1,51 @@
-import { AsyncResource } from 'node:async_hooks';
-import { Inject, Injectable, Logger, type OnModuleInit } from '@nestjs/common';
+import { Inject, Injectable, Logger, type OnModuleInit, Optional } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import type { LockEngine } from '../../lib/engine/engine.js';
-import { Counter } from '../../lib/support/counter.js';
 import { LockUsageError, toError } from '../../lib/errors.js';
 import { Campaign } from '../../lib/jobs/campaign.js';
 import { jobKey } from '../../lib/jobs/job-records.js';
-import { StoreClock } from '../../lib/jobs/store-clock.js';
+import { Scheduler } from '../../lib/jobs/scheduler.js';
 import { normalizeKeys } from '../../lib/keys.js';
-import { LOCK_ENGINE, LOCK_INTERCEPTOR } from '../constants.js';
+import { parseFlag } from '../../lib/option-checks.js';
+import { LOCK_ENGINE, LOCK_INTERCEPTOR, LOCK_OPTIONS } from '../constants.js';
 import { interceptorOf } from '../decorators/binding.js';
 import { type LockInterceptor, naming } from '../lock.interceptor.js';
-import { callMethod, declarationsOf, type JobDeclaration, setRunner } from './declaration.js';
+import { callMethod, declarationsOf, type JobDeclaration, type Runner, setRunner } from './declaration.js';
 import { findDeclared, type Found, Names } from './job.explorer.js';
-import { JobFactory, type ScheduledJob } from './job.factory.js';
+import { JobFactory } from './job.factory.js';
 import { isRegistry, type NestRegistry, takeOverSchedules } from './nest-schedule.js';
 
-/** A job as this process sees it. Times are milliseconds, and moments count from the epoch. */
-export interface JobStatus {
-  name: string;
-  /** `undefined` while the job is off. */
-  nextDue: number | undefined;
-  /** From `nextDue` to the tick after it. */
-  period: number | undefined;
-}
-
-/** Runs the app's `@SingletonCron` and `@WhileLeader` methods. */
+/** The scheduler of a Nest app, which finds the app's `@SingletonCron` and `@WhileLeader` methods. */
 @Injectable()
-export class JobScheduler implements OnModuleInit {
+export class JobScheduler extends Scheduler implements OnModuleInit {
   private readonly logger = new Logger('DistributedLock');
   private readonly names = new Names();
-  private readonly jobs = new Map<string, ScheduledJob>();
-  private readonly campaigns: Campaign[] = [];
-  private readonly work = new Counter();
-  private readonly clock: StoreClock;
-  private started = false;
-  private stopping: Promise<void> | undefined;
+  private readonly runners = new Map<string, Runner>();
+  private readonly enabled: boolean;
+  private booted = false;
 
   constructor(
     @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
-    @Inject(LOCK_ENGINE) private readonly engine: LockEngine,
+    @Inject(LOCK_ENGINE) engine: LockEngine,
     @Inject(LOCK_INTERCEPTOR) private readonly interceptor: LockInterceptor,
+    @Optional() @Inject(LOCK_OPTIONS) options?: { jobs?: unknown },
   ) {
-    this.clock = new StoreClock(engine.registry);
+    super(engine);
+    this.enabled = parseFlag('jobs', options?.jobs ?? true);
     takeOverSchedules();
   }
 
   onModuleInit(): void {
-    const { engine, clock, work, interceptor } = this;
+    const { engine, interceptor } = this;
     const providers = this.discovery.getProviders();
     const registries = providers.filter(isRegistry);
     const interceptors = providers.filter(({ token }) => token === LOCK_INTERCEPTOR);
-    const factory = new JobFactory(
-      {
-        engine,
-        clock,
-        work,
-        scope: new AsyncResource('SingletonCron'),
-        warn: (message) => this.logger.warn(message),
-      },
-      registries.map(({ instance }) => instance as NestRegistry),
-    );
+    const factory = new JobFactory({
+      engine,
+      scheduler: this,
+      registries: registries.map(({ instance }) => instance as NestRegistry),
+      warn: (message) => this.enabled && this.logger.warn(message),
+    });
     for (const found of findDeclared(this.discovery)) {
       const { declaration, instance, title } = found;
       const owner = interceptorOf(instance, declaration.locked);
@@ -77,26 +62,15 @@ export class JobScheduler implements OnModuleInit {
     }
   }
 
-  start(): void {
-    if (this.stopping) return;
-    this.started = true;
-    for (const { trigger, disabled } of this.jobs.values()) if (!disabled) trigger.start();
-    for (const campaign of this.campaigns) {
-      this.work.add();
-      void this.engine.detached(() => campaign.run()).then(() => this.work.done());
-    }
-  }
-
-  /** Takes no more ticks, tells leaders to stop, and waits for what is running, at most for `shutdownTimeout`. */
-  stop(): Promise<void> {
-    for (const { trigger } of this.jobs.values()) trigger.stop();
-    for (const campaign of this.campaigns) campaign.stop();
-    return (this.stopping ??= this.engine.drain(this.work));
+  override async start(): Promise<void> {
+    if (!this.enabled) return;
+    this.booted = true;
+    await super.start();
   }
 
   /** Hears of each instance with jobs or leaders that Nest makes. */
   created(instance: object): void {
-    if (!this.started) return;
+    if (!this.booted) return;
     for (const { property } of declarationsOf(instance)) {
       this.logger.error(
         `${instance.constructor.name}.${String(property)} will not be scheduled on an instance that was made after ` +
@@ -105,21 +79,12 @@ export class JobScheduler implements OnModuleInit {
     }
   }
 
-  status(): JobStatus[] {
-    return [...this.jobs.values()].map(({ job: { name }, trigger, disabled }) => {
-      const timetable = disabled ? undefined : trigger.active();
-      const next = timetable?.next(this.clock.now());
-      const following = next && timetable?.next(next.at);
-      return { name, nextDue: next?.at, period: following && following.at - next.at };
-    });
-  }
-
   private addJob(found: Found<JobDeclaration>, factory: JobFactory): void {
     const { declaration, instance } = found;
     const name = declaration.nameFor(instance);
     const advice = `Both jobs are named ${JSON.stringify(name)}: give each its own name.`;
-    if (this.names.take(jobKey(name), found, advice)) this.jobs.set(name, factory.create(found));
-    setRunner(instance, declaration.property, this.jobs.get(name) as ScheduledJob);
+    if (this.names.take(jobKey(name), found, advice)) this.runners.set(name, factory.create(found));
+    setRunner(instance, declaration.property, this.runners.get(name) as Runner);
   }
 
   private addLeader(found: Found): void {
@@ -135,10 +100,13 @@ export class JobScheduler implements OnModuleInit {
       body: (lock) => callMethod(instance, property, lock),
       failed: (thrown, retryIn) => {
         const { message, stack } = toError(thrown);
-        this.logger.error(`${title} failed, and stands for leader again in ${retryIn} ms: ${message}`, stack);
+        this.logger.error(
+          `${title} failed, and tries to become leader again in ${retryIn} ms: ${message}`,
+          stack,
+        );
       },
     });
-    this.campaigns.push(campaign);
+    this.addCampaign(campaign);
     setRunner(instance, property, {
       isCalling: () => campaign.lock !== undefined && campaign.lock === engine.current(),
     });

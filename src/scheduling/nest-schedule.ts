@@ -3,7 +3,7 @@ import { interceptorOf } from '../decorators/binding.js';
 import { PENDING_TAKEOVERS } from './constants.js';
 import { type JobDeclaration, runnerOf } from './declaration.js';
 
-// All that is known here of @nestjs/schedule, which is optional and never imported. It holds for versions 3 to 12.
+// All that we know of the inside of @nestjs/schedule, which is optional and never imported. It holds for versions 3 to 12.
 //
 // ScheduleModule calls a method just as any caller would. To tell the two apart, the method's schedule is moved to a
 // stand-in on the same class, which nobody else calls.
@@ -19,7 +19,7 @@ const TAKEN = 'nestjs-distributed-lock:schedule';
 /** A `CronTime` of any version of `cron`. */
 export interface NestCronTime {
   source: string | { valueOf(): number };
-  sendAt(): { zoneName: string };
+  sendAt(): { zoneName: string; offset: number };
 }
 
 /** A `CronJob` of any version of `cron`. */
@@ -39,6 +39,7 @@ export interface NestRegistry {
 export interface NestCron {
   time: NestCronTime['source'];
   timeZone: string | undefined;
+  disabled: boolean;
   isNamed: (name: string) => boolean;
 }
 
@@ -46,6 +47,7 @@ export type NestSchedule = NestCron | { period: unknown };
 
 interface CronOptions {
   timeZone?: string;
+  disabled?: boolean;
   cronTime: NestCronTime['source'];
   name?: string;
 }
@@ -103,6 +105,7 @@ function takeOver({ prototype, property, locked }: JobDeclaration): void {
     write(TAKEN, {
       time: cron.cronTime,
       timeZone: cron.timeZone,
+      disabled: Boolean(cron.disabled),
       isNamed: (name) => name === cron.name || name.startsWith(stem),
     } satisfies NestCron);
   } else {

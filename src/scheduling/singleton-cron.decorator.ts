@@ -1,4 +1,4 @@
-import type { Duration } from '../../lib/duration.js';
+import type { JobOptions } from '../../lib/jobs/job-options.js';
 import { jobKey } from '../../lib/jobs/job-records.js';
 import { parseName } from '../../lib/option-checks.js';
 import { describeMethod } from '../decorators/wrap-method.js';
@@ -6,29 +6,23 @@ import { declare, type JobDeclaration, lockDirectCalls } from './declaration.js'
 import { planTakeover, scheduledName } from './nest-schedule.js';
 
 /** Options of `@SingletonCron`. */
-export interface SingletonCronOptions {
+export interface SingletonCronOptions extends JobOptions {
   /** Names the job to all replicas. Default: the name given to its `@Cron` or `@Interval`, else `Class.method`. */
-  name?: string;
-  /** The zone that the expression is read in, such as `'Europe/Paris'`. Default: the process's. */
-  timeZone?: string;
-  /** Minutes ahead of UTC, in place of `timeZone`. */
-  utcOffset?: number;
-  /** Runs the latest missed tick once, after every replica or the store was down. Default: `false`. */
-  catchUp?: boolean;
-  /** This replica takes no ticks. Direct calls still work. Default: `false`. */
-  disabled?: boolean;
-  /** How long a replica that died mid-run keeps later ticks out. Default: the module's. */
-  lease?: Duration;
-  /** After this long a run loses its lock and its signal aborts, so that a stuck one does not stop the job for good. */
-  maxHold?: Duration;
-  /** How long a direct call waits for a run to end. Ticks do not queue. Default: the module's. */
-  wait?: Duration;
+  name?: string | undefined;
 }
 
 /**
  * Runs each tick of a schedule on one replica, and never two runs at once.
  *
- * @param expression Five cron fields, or six with seconds first.
+ * @param expression Five cron fields, six with seconds first, or seven with the year last.
+ * @throws LockUsageError at boot, if the expression or an option is wrong.
+ * @example
+ * ```ts
+ * class ReportJobs {
+ *   @SingletonCron('0 2 * * *', { name: 'shop.report', timeZone: 'Europe/Paris' })
+ *   async nightly(): Promise<void> {}
+ * }
+ * ```
  */
 export function SingletonCron(expression: string, options?: SingletonCronOptions): MethodDecorator;
 /** Makes the method's `@Cron` or `@Interval` run each tick on one replica, and never two runs at once. */
@@ -46,12 +40,10 @@ export function SingletonCron(first?: unknown, second?: SingletonCronOptions): M
 
   return (prototype, property, descriptor) => {
     const decorated = describeMethod(prototype, property, descriptor);
+    const givenName = (): string | undefined =>
+      options.name ?? (scheduledName(prototype, property) || undefined);
     const nameFor = (instance: object): string =>
-      parseName(
-        'name',
-        options.name ??
-          (scheduledName(prototype, property) || `${instance.constructor.name}.${String(property)}`),
-      );
+      parseName('name', givenName() ?? `${instance.constructor.name}.${String(property)}`);
     const { name = decorated.title, lease, maxHold, wait } = options;
     const locked = lockDirectCalls(prototype, property, descriptor, decorated, {
       resolveKey: (instance) => jobKey(nameFor(instance as object)),
@@ -65,6 +57,7 @@ export function SingletonCron(first?: unknown, second?: SingletonCronOptions): M
       expression,
       options,
       nameFor,
+      hasDefaultName: () => givenName() === undefined,
     };
     declare(declaration);
     planTakeover(declaration);

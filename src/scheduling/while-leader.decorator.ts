@@ -16,9 +16,19 @@ export interface WhileLeaderOptions {
 
 /**
  * Runs a long-lived method on one replica at a time, from boot to shutdown. The method gets the `Lock`, and should
- * return soon after its `signal` aborts. Whenever it ends, this replica stands again.
+ * return soon after its `signal` aborts. Whenever it ends, this replica tries to become leader again.
  *
  * @param key An ordinary lock key. It may use `<this.property>`.
+ * @throws LockUsageError at boot, if another method has the same key.
+ * @example
+ * ```ts
+ * class OutboxRelay {
+ *   @WhileLeader('shop.outbox')
+ *   async relay({ signal }: Lock): Promise<void> {
+ *     while (!signal.aborted) await relayNextBatch(signal);
+ *   }
+ * }
+ * ```
  */
 export function WhileLeader(
   key: KeySpec,

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Test } from '@nestjs/testing';
 import { DistributedLockModule, listJobs, LockService, MemoryLockStore } from 'nestjs-distributed-lock';
+import { FaultyStore } from '../../lib/testing/faulty-store.js';
 import { LOCK_ENGINE } from '../../src/constants.js';
 
 export const iso = (time: number) => new Date(time).toISOString().replace('.000Z', 'Z');
@@ -39,10 +40,34 @@ export function useApps() {
     Object.assign(fleet, { store: new MemoryLockStore(), events: [], warnings: [], errors: [] }),
   );
   afterEach(async () => {
-    await Promise.allSettled(apps.splice(0).map((app) => app.close()));
+    let closed = false;
+    const closing = Promise.allSettled(apps.splice(0).map((app) => app.close())).then(() => (closed = true));
+    // A run that a test has left hanging is given up after shutdownTimeout, which is fake time too.
+    if ('clock' in setTimeout) await passUntil(() => closed, 1000);
+    await closing;
     jest.useRealTimers();
   });
   return fleet;
+}
+
+/** One replica's way to the store, which a test can break. `standStill` moves its time on while no timer fires. */
+export function wireTo(store) {
+  let stoodStill = 0;
+  const clock = {
+    now: () => store.clock.now() + stoodStill,
+    wallTime: () => store.clock.wallTime(),
+    setTimer: (delay, callback) => store.clock.setTimer(delay, callback),
+    defer: (callback) => store.clock.defer(callback),
+    uniqueId: () => store.clock.uniqueId(),
+  };
+  const standStill = (time: number) => {
+    stoodStill += time;
+    jest.setSystemTime(Date.now() + time);
+  };
+  return Object.defineProperties(new FaultyStore(store), {
+    clock: { value: clock },
+    standStill: { value: standStill },
+  }) as FaultyStore & { standStill: typeof standStill };
 }
 
 /** Lets the store answer whatever is under way. It takes turns of the event loop, not time. */
@@ -56,6 +81,15 @@ export async function pass(time: number, step = time) {
   for (let left = time; left > 0; left -= step) {
     await jest.advanceTimersByTimeAsync(Math.min(step, left));
     await settle();
+  }
+}
+
+/** Turns the fake clock until `condition` gives something truthy. */
+export async function passUntil(condition: () => unknown, step = 50) {
+  await settle();
+  for (let steps = 0; !(await condition()); steps++) {
+    if (steps > 2000) throw new Error(`Still not true after ${steps * step} ms: ${condition}`);
+    await pass(step);
   }
 }
 

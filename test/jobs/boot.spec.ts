@@ -33,8 +33,8 @@ function moduleOf(metadata) {
 }
 
 it.each([
-  ['too few fields', () => [SingletonCron('0 2 *')], /'0 2 \*' is not a cron expression.*Too few fields/],
-  ['a value out of range', () => [SingletonCron('0 25 * * *')], /out of range/],
+  ['too few fields', () => [SingletonCron('0 2 *')], /'0 2 \*' is not a cron expression.*five fields/],
+  ['a value out of range', () => [SingletonCron('0 25 * * *')], /Invalid value for hour: 25/],
   ['a date that never comes', () => [SingletonCron('0 0 30 2 *')], /no date matches/],
   ['an empty expression', () => [SingletonCron('')], /'' is not a cron expression/],
   ['a number', () => [SingletonCron(5000 as never)], /expression is 5000/],
@@ -48,10 +48,17 @@ it.each([
   ],
   ['a bad lease', () => [SingletonCron(EVERY_SECOND, { lease: 'soon' })], /lease is 'soon'/],
   ['a blank name', () => [SingletonCron(EVERY_SECOND, { name: ' ' })], /name must be/],
+  [
+    'a negative retry count',
+    () => [SingletonCron(EVERY_SECOND, { retryInterrupted: -1 })],
+    /retryInterrupted is -1/,
+  ],
+  ['an AWS line', () => [SingletonCron('0/5 * * * ? *')], /seconds come first/],
+  ['a step too long in @Cron', () => [Cron('*/90 * * * *'), SingletonCron()], /steps cannot be greater/],
   ['no schedule', () => [SingletonCron()], /no schedule/],
   ['only @Timeout', () => [Timeout(5), SingletonCron()], /no schedule/],
   ['two schedules', () => [Cron(EVERY_SECOND), SingletonCron(EVERY_SECOND)], /two schedules/],
-  ['a bad @Cron', () => [Cron('0 2 *'), SingletonCron()], /Too few fields/],
+  ['a bad @Cron', () => [Cron('0 2 *'), SingletonCron()], /five fields/],
   [
     'a zone beside @Cron',
     () => [Cron(EVERY_SECOND), SingletonCron({ timeZone: 'UTC' } as never)],
@@ -64,6 +71,27 @@ it.each([
   await expect(boot).rejects.toThrow(message);
   await expect(boot).rejects.toThrow(/^Tasks\.run/);
   expect(jest.getTimerCount()).toBe(0);
+});
+
+it('an offset in hours in @Cron stops the boot', async () => {
+  const Tasks = tasks([Cron(EVERY_SECOND, { utcOffset: 8 }), SingletonCron()]);
+  const boot = fleet.boot([Tasks], { imports: [ScheduleModule.forRoot()] });
+  await expect(boot).rejects.toThrow(/^Tasks\.run.*utcOffset is 8.*minutes/);
+});
+
+it.each([
+  ['an impossible expression', () => [SingletonCron('0 0 30 2 *', { disabled: true })]],
+  ['an unset expression', () => [SingletonCron(undefined, { disabled: true })]],
+  ['an empty expression', () => [SingletonCron('', { disabled: 'true' as never })]],
+  ['an impossible @Cron', () => [Cron('0 0 30 2 *', { disabled: true }), SingletonCron()]],
+])('a disabled job with %s boots, and runs only when it is called', async (_, decorators) => {
+  const body = jest.fn();
+  const Tasks = tasks(decorators(), body);
+  const app = await fleet.boot([Tasks], { imports: [ScheduleModule.forRoot()] });
+  await pass(2000, 1000);
+  await app.get(Tasks).run();
+  expect(body).toHaveBeenCalledTimes(1);
+  expect([...fleet.events, ...fleet.errors, ...fleet.warnings]).toEqual([]);
 });
 
 describe.each([
@@ -174,48 +202,6 @@ it('a job can be called in a test module with automatic mocks, which is never st
   await pass(2000, 1000);
   await app.close();
   expect(body).toHaveBeenCalledTimes(1);
-});
-
-describe('two different apps on one store, both with TasksService.run', () => {
-  async function bootBoth(shopOptions, billingOptions) {
-    const runs = [];
-    const shop = class TasksService {
-      run() {
-        runs.push('shop');
-      }
-    };
-    const billing = class TasksService {
-      run() {
-        runs.push('billing');
-      }
-    };
-    for (const { prototype } of [shop, billing]) {
-      const descriptor = Object.getOwnPropertyDescriptor(prototype, 'run');
-      SingletonCron(EVERY_SECOND)(prototype, 'run', descriptor);
-      Object.defineProperty(prototype, 'run', descriptor);
-    }
-    await fleet.boot([shop], shopOptions);
-    await fleet.boot([billing], billingOptions);
-    await pass(2000, 1000);
-    return runs.sort();
-  }
-
-  it('each run all their ticks under their own prefix', async () => {
-    expect(await bootBoth({ prefix: 'shop:' }, { prefix: 'billing:' })).toEqual([
-      'billing',
-      'billing',
-      'shop',
-      'shop',
-    ]);
-    expect(fleet.warnings).toEqual([]);
-  });
-
-  it('are warned, once, if they share a prefix', async () => {
-    await bootBoth({}, {});
-    expect(fleet.warnings).toEqual([
-      expect.stringMatching(/"TasksService\.run".*different code.*own prefix/),
-    ]);
-  });
 });
 
 it('no tick runs before every provider has finished booting', async () => {

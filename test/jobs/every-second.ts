@@ -1,7 +1,6 @@
 import { Inject } from '@nestjs/common';
 import { LockService, SingletonCron } from 'nestjs-distributed-lock';
-import { FaultyStore } from '../../lib/testing/faulty-store.js';
-import { fakeClock, useApps } from './apps.js';
+import { fakeClock, useApps, wireTo } from './apps.js';
 
 export const START = Date.parse('2026-06-01T12:00Z');
 
@@ -22,7 +21,7 @@ export function useEverySecond() {
         return body(this.locks, ...args);
       }
     }
-    const wire = new FaultyStore(fleet.store);
+    const wire = wireTo(fleet.store);
     const app = await fleet.boot([Tasks], { store: wire, ...options });
     return { app, wire, tasks: app.get(Tasks), Tasks };
   }

@@ -95,6 +95,7 @@ describe('a tick', () => {
       tick: START + 1000,
       nextDue: START + 2000,
       replica: `${hostname()}:${process.pid}`,
+      paused: false,
     };
     expect(await fleet.jobs(app)).toEqual([{ ...run, outcome: 'running', duration: null }]);
     gate.resolve();
