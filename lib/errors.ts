@@ -128,11 +128,12 @@ const LOSSES: Record<LossReason, string> = {
   expired: 'its lease ran out before it could be renewed',
   removed: 'the store no longer has it',
   'max-hold': 'it was held for longer than maxHold',
+  unrecorded: 'the store failed before it could record that the call has run',
   shutdown: 'the app closed while it was held',
 };
 
 /** Why a hold ended before its holder let it go. */
-export type LossReason = 'expired' | 'removed' | 'max-hold' | 'shutdown';
+export type LossReason = 'expired' | 'removed' | 'max-hold' | 'shutdown' | 'unrecorded';
 
 /** The body ran, but not provably under the lock. */
 export class LockLostError extends LockError {

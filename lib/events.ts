@@ -37,11 +37,13 @@ export type SkipReason = 'overlap' | 'unavailable' | 'stalled' | 'paused';
  */
 export type LockEvent =
   | ({ type: 'waiting' } & CallFacts)
-  | ({ type: 'acquired'; token: number; waited: number } & CallFacts)
-  | ({ type: 'busy'; waited: number } & CallFacts)
+  | ({ type: 'acquired'; token: number; waited: number; resumed: boolean } & CallFacts)
+  | ({ type: 'busy'; waited: number; wait: number; method: string } & CallFacts)
   | ({ type: 'failed'; waited: number; error: unknown } & CallFacts)
   | ({ type: 'released'; token: number; heldFor: number } & CallFacts)
-  | ({ type: 'lost'; token: number; reason: LossReason } & CallFacts)
+  | ({ type: 'lost'; token: number; reason: LossReason; forcedBy?: string | undefined } & CallFacts)
+  | ({ type: 'duplicate' } & CallFacts)
+  | ({ type: 'handed-off'; token: number; ttl: number } & CallFacts)
   | ({ type: 'held-too-long'; token: number; heldFor: number } & CallFacts)
   | ({ type: 'ran-unlocked'; error: Error } & Omit<CallFacts, 'call'>)
   | ({ type: 'renewed' } & GrantFacts)

@@ -21,7 +21,7 @@ export { type JobRecord, listJobs } from './jobs/job-records.js';
 export { pauseJob, resumeJob } from './jobs/pauses.js';
 export type { JobInfo, JobWithoutRun } from './jobs/scheduler.js';
 export type { LockKey } from './keys.js';
-export type { Lock, LockHolder, LockInfo, LockMode } from './lock.js';
+export type { HandOffOptions, Lock, LockedFunction, LockHolder, LockInfo, LockMode } from './lock.js';
 export {
   applyToDocument,
   type DocumentKind,
@@ -45,4 +45,4 @@ export {
   StoreError,
   type StoreListener,
 } from './stores/store.js';
-export type { LockOptions } from './terms.js';
+export type { DuplicateAction, LockOptions, ResumeOptions, RunOnceOptions } from './terms.js';

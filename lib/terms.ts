@@ -13,7 +13,7 @@ export interface LockOptions {
   lease?: Duration;
   /** A hard cap on the hold: after it the lock is lost, even if the body still runs. */
   maxHold?: Duration;
-  /** Others stay out this long even if the body ends sooner. The caller is not delayed. */
+  /** Others stay out this long even if the body ends sooner, unless it throws. The caller is not delayed. */
   minHold?: Duration;
   /** `'read'` shares the lock with other readers. Default: `'exclusive'`. */
   mode?: 'exclusive' | 'read';
@@ -21,13 +21,38 @@ export interface LockOptions {
   permits?: number;
   /** Strict arrival order across all processes. Default: `false`. */
   fair?: boolean;
-  /** `false` makes a nested call on the same key fail at once. Default: `true`. */
-  reentrant?: boolean;
+  /**
+   * What a call does when its call chain already holds the key: `true` enters, `false` fails at once, and `'wait'`
+   * queues like a call from another request. Default: `true`.
+   */
+  reentrant?: boolean | 'wait';
+  /** With `false` an exclusive lock ends with its call, also in a transaction or `deferRelease`. Default: `true`. */
+  keepUntilCommit?: boolean;
   /** Names the lock in events and metrics. Default: the key template. Never put an id in it. */
   name?: string;
   /** Cancels the wait. The call rejects with the signal's reason. */
   signal?: AbortSignal;
 }
+
+/** What a duplicate does: reject with `LockDuplicateError`, give `undefined`, or give what the function returns. */
+export type DuplicateAction = 'throw' | 'skip' | (() => unknown);
+
+/** Options of a call that runs once. */
+export interface RunOnceOptions<Action extends DuplicateAction = DuplicateAction> extends Omit<
+  LockOptions,
+  'mode' | 'permits'
+> {
+  /** How long a success keeps later calls on the key from running, up to 400 days. Default: 24 h. */
+  remember?: Duration;
+  /** What a call does when an earlier one has succeeded. Default: `'throw'`. */
+  onDuplicate?: Action;
+}
+
+/** Options of `resume`. The ticket fixes the keys and the mode, and there is nothing to wait for. */
+export type ResumeOptions = Pick<
+  LockOptions,
+  'lease' | 'maxHold' | 'minHold' | 'keepUntilCommit' | 'name' | 'signal'
+>;
 
 /** Checked options, with every default filled in. */
 export interface Terms {
@@ -38,8 +63,11 @@ export interface Terms {
   /** How many may hold the lock at once: `EXCLUSIVE`, a semaphore's number, or `READ`. */
   readonly permits: number;
   readonly fair: boolean;
-  readonly reentrant: boolean;
+  readonly reentrant: boolean | 'wait';
+  readonly keepUntilCommit: boolean;
   readonly name: string;
+  /** The method that takes the lock, or else `name`. */
+  readonly method: string;
   /** Who holds, as the store keeps it for `inspect`. */
   readonly label: string;
   /** A hold that is meant to last is never reported as held too long. */
@@ -48,10 +76,11 @@ export interface Terms {
 
 type Owner = Pick<LockHolder, 'host' | 'pid' | 'method'>;
 
-const MAX_PERMITS = 1_000_000;
+export const MAX_PERMITS = 1_000_000;
 const UNNAMED = 'unnamed';
 const HOST = hostname();
-const OPTION_NAMES = 'wait lease maxHold minHold mode permits fair reentrant name signal'.split(' ');
+const OPTION_NAMES =
+  'wait lease maxHold minHold mode permits fair reentrant keepUntilCommit name signal'.split(' ');
 
 export const DEFAULT_TERMS: Terms = {
   wait: 10_000,
@@ -61,14 +90,16 @@ export const DEFAULT_TERMS: Terms = {
   permits: EXCLUSIVE,
   fair: false,
   reentrant: true,
+  keepUntilCommit: true,
   name: UNNAMED,
+  method: UNNAMED,
   label: writeLabel(UNNAMED),
 };
 
 /** Checks `options` and lays them over `base`. `method` is what `inspect` shows as the holder. */
 export function resolveTerms(base: Terms, options: LockOptions, method?: string): Terms {
   checkOptionNames('A lock call', options, OPTION_NAMES);
-  const { wait, lease, maxHold, minHold, fair, reentrant, signal } = options;
+  const { wait, lease, maxHold, minHold, fair, reentrant, keepUntilCommit, signal } = options;
   if (
     signal !== undefined &&
     typeof (signal as Partial<AbortSignal> | null)?.addEventListener !== 'function'
@@ -86,8 +117,11 @@ export function resolveTerms(base: Terms, options: LockOptions, method?: string)
     minHold: minHold === undefined ? base.minHold : parseDuration('minHold', minHold),
     permits: resolvePermits(base, options),
     fair: fair === undefined ? base.fair : parseFlag('fair', fair),
-    reentrant: reentrant === undefined ? base.reentrant : parseFlag('reentrant', reentrant),
+    reentrant: reentrant === undefined ? base.reentrant : parseReentrant(reentrant),
+    keepUntilCommit:
+      keepUntilCommit === undefined ? base.keepUntilCommit : parseFlag('keepUntilCommit', keepUntilCommit),
     name,
+    method: method ?? name,
     label: method === undefined && name === base.name ? base.label : writeLabel(method ?? name),
   };
   if (terms.minHold > terms.maxHold) {
@@ -96,6 +130,12 @@ export function resolveTerms(base: Terms, options: LockOptions, method?: string)
     );
   }
   return terms.lease <= terms.maxHold ? terms : { ...terms, lease: terms.maxHold };
+}
+
+function parseReentrant(value: unknown): boolean | 'wait' {
+  if (typeof value === 'boolean') return value;
+  const choice = parseChoice('reentrant', value, ['true', 'false', 'wait']);
+  return choice === 'wait' ? choice : choice === 'true';
 }
 
 function resolvePermits(base: Terms, { mode, permits }: LockOptions): number {

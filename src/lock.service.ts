@@ -1,10 +1,9 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import type { LockEngine } from '../lib/engine/engine.js';
-import type { Body } from '../lib/engine/run-body.js';
 import type { LockEvent } from '../lib/events.js';
 import type { LockKey } from '../lib/keys.js';
-import type { Lock, LockInfo } from '../lib/lock.js';
+import type { Lock, LockedFunction, LockInfo } from '../lib/lock.js';
 import type { LockOptions } from '../lib/terms.js';
 import { LOCK_ENGINE } from './constants.js';
 import { eventStream } from './event-stream.js';
@@ -22,17 +21,25 @@ export class LockService {
   }
 
   /** Runs `fn` under the lock and gives what it returns. If this resolves, the lock was held throughout. */
-  withLock<T>(key: LockKey, fn: Body<T>, options?: LockOptions): Promise<T> {
+  withLock<T>(key: LockKey, fn: LockedFunction<T>, options?: LockOptions): Promise<T> {
     return this.engine.withLock(key, fn, options);
   }
 
   /** `withLock`, shared with other readers. */
-  withReadLock<T>(key: LockKey, fn: Body<T>, options?: Omit<LockOptions, 'mode' | 'permits'>): Promise<T> {
+  withReadLock<T>(
+    key: LockKey,
+    fn: LockedFunction<T>,
+    options?: Omit<LockOptions, 'mode' | 'permits'>,
+  ): Promise<T> {
     return this.engine.withLock(key, fn, { ...options, mode: 'read' });
   }
 
   /** `withLock`, under the name that pairs with `withReadLock`. */
-  withWriteLock<T>(key: LockKey, fn: Body<T>, options?: Omit<LockOptions, 'mode' | 'permits'>): Promise<T> {
+  withWriteLock<T>(
+    key: LockKey,
+    fn: LockedFunction<T>,
+    options?: Omit<LockOptions, 'mode' | 'permits'>,
+  ): Promise<T> {
     return this.engine.withLock(key, fn, options && { ...options, mode: 'exclusive' });
   }
 

@@ -1,15 +1,14 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { LockUnavailableError, LockUsageError, toError } from '../errors.js';
 import { checkKey } from '../keys.js';
-import type { LockInfo } from '../lock.js';
-import type { Operation, Replies } from '../stores/operations.js';
+import type { LockHolder, LockInfo } from '../lock.js';
+import type { Replies } from '../stores/operations.js';
 import { STORE_TIMEOUT } from '../stores/protocol.js';
 import type { StoreFailure } from '../stores/store.js';
+import { within } from '../support/countdown.js';
 import { modeOf, readLabel } from '../terms.js';
-import type { Runtime } from './runtime.js';
-import { now } from './schedule.js';
+import { noteForcedBy } from './transport/forced-by.js';
+import type { Transport } from './transport/transport.js';
 
-const RETRY_DELAY = 50;
 /** How many locks are inspected at once. */
 const PAGE_SIZE = 500;
 /** A store may repeat a key, mostly soon after it first gave it. At least this many are remembered. */
@@ -20,22 +19,23 @@ const PAGE_TIMEOUT = 2 * STORE_TIMEOUT;
 /** Reads and changes what the store holds for all processes, as opposed to the locks of this one. */
 export class Registry {
   /** @internal */
-  constructor(private readonly runtime: Runtime) {}
+  constructor(private readonly transport: Transport) {}
 
   /** Who holds a lock and how many wait, or `null` when it is free. */
   async inspect(key: string): Promise<LockInfo | null> {
     checkKey(key);
-    const { holders, waiting } = await this.persist(() => this.ask({ type: 'inspect', key }));
+    const { holders, waiting } = await this.transport.insist({ type: 'inspect', key });
     if (holders.length === 0) return null;
     return {
       key,
       mode: modeOf(holders.reduce((fewest, { permits }) => Math.min(fewest, permits), Infinity)),
-      holders: holders.map(({ id, label, token, age, remaining }) => ({
+      holders: holders.map(({ id, label, token, age, remaining, handedOff = false }) => ({
         id,
         ...readLabel(label),
         token,
         age,
         remaining,
+        handedOff,
       })),
       waiting,
     };
@@ -50,7 +50,7 @@ export class Registry {
     let unreadable: Error | undefined;
     const describe = (key: string): Promise<LockInfo | null> =>
       this.inspect(key).catch((error: unknown) => {
-        if (error instanceof LockUnavailableError && !causeOf(error).permanent) throw error;
+        if (error instanceof LockUnavailableError && !(error.cause as StoreFailure).permanent) throw error;
         unreadable ??= toError(error);
         return null;
       });
@@ -72,7 +72,7 @@ export class Registry {
     }
     const wanted = holderIds && new Set(holderIds);
     const holders = (await this.inspect(key))?.holders.filter(({ id }) => wanted?.has(id) ?? true) ?? [];
-    return (await Promise.all(holders.map(({ id }) => this.revoke(key, id)))).includes(true);
+    return (await Promise.all(holders.map((holder) => this.revoke(key, holder)))).includes(true);
   }
 
   /**
@@ -80,7 +80,7 @@ export class Registry {
    * @internal
    */
   advanceRecord(key: string, version: number, value: string, ttl: number): Promise<Replies['advance']> {
-    return this.ask({ type: 'advance', key, version, value, ttl });
+    return this.transport.ask({ type: 'advance', key, version, value, ttl }).catch(unavailable([key]));
   }
 
   /** @internal */
@@ -92,12 +92,12 @@ export class Registry {
   async *scan(kind: 'lock' | 'record', prefix: string): AsyncIterable<readonly string[]> {
     let pages: AsyncIterator<readonly string[]> | undefined;
     const open = (): AsyncIterator<readonly string[]> =>
-      (pages = this.runtime.connection().scan(kind, prefix)[Symbol.asyncIterator]());
+      (pages = this.transport.connection().scan(kind, prefix)[Symbol.asyncIterator]());
     const isNew = repeatFilter();
     try {
       // Only the first page is asked for again: starting over later would repeat more than is remembered.
-      let page = await this.persist(() => this.turn(() => open().next()));
-      for (; !page.done; page = await this.turn(() => (pages ?? open()).next())) {
+      let page = await this.transport.persist(() => this.readPage(open), []);
+      for (; !page.done; page = await this.readPage(() => pages ?? open()).catch(unavailable([]))) {
         const keys = page.value.filter((key) => key.startsWith(prefix) && isNew(key));
         for (let start = 0; start < keys.length; start += PAGE_SIZE)
           yield keys.slice(start, start + PAGE_SIZE);
@@ -108,47 +108,31 @@ export class Registry {
     }
   }
 
-  private async turn<T>(nextPage: () => Promise<T>): Promise<T> {
-    try {
-      const page = await this.runtime.schedule.race(nextPage(), now() + PAGE_TIMEOUT);
-      if (page === 'late') throw new Error(`it did not answer within ${PAGE_TIMEOUT} ms`);
-      return page;
-    } catch (error) {
-      throw LockUnavailableError.causedBy(toError(error));
-    }
+  private async readPage<T>(pages: () => AsyncIterator<T>): Promise<IteratorResult<T>> {
+    const page = await within(this.transport.timers, PAGE_TIMEOUT, pages().next());
+    if (page === 'late') throw new Error(`it did not answer within ${PAGE_TIMEOUT} ms`);
+    return page;
   }
 
   /** By id, so that a replay cannot hit the next holder. */
-  private revoke(key: string, id: string): Promise<boolean> {
+  private async revoke(key: string, { id, remaining, handedOff }: LockHolder): Promise<boolean> {
+    const { transport } = this;
+    if (!handedOff) await noteForcedBy(transport, id, remaining);
     // After an attempt whose reply was lost, "no such grant" may be that attempt's doing.
-    return this.persist(async (inDoubt) => (await this.ask({ type: 'revoke', key, id })) || inDoubt);
-  }
-
-  /** Tries again for one store timeout, to ride out a reconnect. */
-  private async persist<T>(attempt: (inDoubt: boolean) => Promise<T>): Promise<T> {
-    const until = now() + STORE_TIMEOUT;
-    for (let inDoubt = false; ; await sleep(RETRY_DELAY)) {
-      try {
-        return await attempt(inDoubt);
-      } catch (error) {
-        const { permanent, untouched } = causeOf(error as LockUnavailableError);
-        if (permanent || this.runtime.health.outage || now() + RETRY_DELAY >= until) throw error;
-        inDoubt ||= !untouched;
-      }
-    }
-  }
-
-  private async ask<O extends Operation>(operation: O): Promise<Replies[O['type']]> {
-    try {
-      return await this.runtime.dispatcher.ask(operation);
-    } catch (error) {
-      throw LockUnavailableError.causedBy(toError(error), [operation.key]);
-    }
+    let inDoubt = false;
+    const attempt = (): Promise<boolean> =>
+      transport.ask({ type: 'revoke', key, id }).catch((failure: StoreFailure) => {
+        inDoubt ||= !failure.untouched;
+        throw failure;
+      });
+    return (await transport.persist(attempt, [key])) || inDoubt;
   }
 }
 
-function causeOf(error: LockUnavailableError): StoreFailure {
-  return error.cause as StoreFailure;
+function unavailable(keys: readonly string[]): (error: unknown) => never {
+  return (error) => {
+    throw LockUnavailableError.causedBy(toError(error), keys);
+  };
 }
 
 /** Tells whether a key has not been seen lately, in bounded memory. */

@@ -1,8 +1,7 @@
 import type { LockEngine } from '../engine/engine.js';
-import type { Handle } from '../engine/handle.js';
 import { LockUnavailableError } from '../errors.js';
 import type { LockKey } from '../keys.js';
-import type { Lock } from '../lock.js';
+import type { InterruptibleLock, Lock } from '../lock.js';
 import { sleep } from '../support/clock.js';
 import type { Terms } from '../terms.js';
 
@@ -41,7 +40,7 @@ export class Campaign {
   stop(): void {
     const reason = new LockUnavailableError('The app is shutting down.', [], 'closed');
     this.stopping.abort(reason);
-    (this.lock as Handle | undefined)?.interrupt(reason);
+    (this.lock as InterruptibleLock | undefined)?.interrupt(reason);
   }
 
   /** Waits for the lock and leads. Gives how long to pause before trying again. */
@@ -62,7 +61,7 @@ export class Campaign {
         toldToStop = lock.signal.aborted;
         if (clock.now() - since > LONGEST_BACK_OFF) this.failures = 0;
         // Whatever the body left running must not go on under the next leader.
-        (lock as Handle).interrupt(undefined);
+        (lock as InterruptibleLock).interrupt(undefined);
       }
     };
 

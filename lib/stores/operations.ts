@@ -74,6 +74,8 @@ export interface Advance {
   readonly value: string;
   /** The record is forgotten this long after it was written. */
   readonly ttl: number;
+  /** The writer holds a lock that keeps other writers of this record out. */
+  readonly exclusive?: boolean;
 }
 
 export type LockOperation = Acquire | Renew | Release | Revoke | Inspect;

@@ -62,13 +62,19 @@ export class StoreError extends Error {
   readonly untouched: boolean;
   /** Trying again will not help until someone changes a setting, so waiting calls fail at once. */
   readonly permanent: boolean;
+  /** The store is up and refuses only this key, so somebody may well hold it. */
+  readonly keyOnly: boolean;
 
-  constructor(message: string, facts: { untouched?: boolean; permanent?: boolean; cause?: unknown }) {
+  constructor(
+    message: string,
+    facts: { untouched?: boolean; permanent?: boolean; keyOnly?: boolean; cause?: unknown },
+  ) {
     super(message, { cause: facts.cause });
     this.untouched = facts.untouched ?? false;
     this.permanent = facts.permanent ?? false;
+    this.keyOnly = facts.keyOnly ?? false;
   }
 }
 
 /** An error from a store, which may be a `StoreError` of either build. */
-export type StoreFailure = Error & Partial<Pick<StoreError, 'untouched' | 'permanent'>>;
+export type StoreFailure = Error & Partial<Pick<StoreError, 'untouched' | 'permanent' | 'keyOnly'>>;

@@ -40,12 +40,17 @@ export class FaultyStore implements LockStore {
       ...context,
       listener: {
         wake: (key, id) => this.hints && listener.wake(key, id),
+        granted: (...hint) => this.hints && listener.granted?.(...hint),
         revoked: (key) => this.hints && listener.revoked(key),
         resumed: () => this.hints && listener.resumed(),
         reset: () => this.hints && listener.reset(),
       },
     }));
+    const deliversHints = (): boolean => this.hints && connection.deliversHints === true;
     return {
+      get deliversHints() {
+        return deliversHints();
+      },
       execute: (operations, answer) => {
         this.sent.push(...operations);
         const planned = operations.map((operation, index) => ({

@@ -31,7 +31,7 @@ export class LockTotals {
   hold = new Distribution();
   calls = { acquired: 0, busy: 0, unavailable: 0, failed: 0 };
   renewals = { ok: 0, failed: 0 };
-  losses = { expired: 0, removed: 0, 'max-hold': 0, shutdown: 0 };
+  losses = { expired: 0, removed: 0, 'max-hold': 0, shutdown: 0, unrecorded: 0 };
   unlockedRuns = 0;
 }
 

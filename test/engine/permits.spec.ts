@@ -1,37 +1,27 @@
 import { MemoryLockStore } from 'nestjs-distributed-lock/core';
 import { STORE_TIMEOUT } from '../../lib/stores/protocol.js';
 import { times } from '../../lib/testing/fleet.js';
-import { until } from '../support/wait.js';
 import { answeringLate, useFleets } from './support.js';
 
 const newFleet = useFleets();
 
-/** Gives `app` a permit that it had to wait for, and gives the time before it came free. */
+/** Gives `app` a permit that it had to wait for. */
 async function waitForPermit(fleet, app, blocker, permits) {
   const permit = app.acquire('k', { permits });
   await fleet.waiting('k', 1);
-  const freedAt = performance.now();
   void blocker.release();
   await permit;
-  return freedAt;
 }
 
-it('asks for one permit at a time just after waiting, and then queues for all ahead of later processes', async () => {
+it('queues for all the permits that its calls need, ahead of later processes', async () => {
   const fleet = newFleet();
   const [owner, app, later] = await fleet.trio();
   const options = { permits: 4 };
   const [blocker, ...others] = await times(4, () => owner.acquire('k', options));
-  const firstSent = new Map();
-  app.wire.fault = ({ type, id }) => {
-    if (type === 'acquire' && !firstSent.has(id)) firstSent.set(id, performance.now());
-    return undefined;
-  };
 
-  const freedAt = await waitForPermit(fleet, app, blocker, 4);
+  await waitForPermit(fleet, app, blocker, 4);
   const calls = times(3, () => app.acquire('k', options));
-  await until(() => firstSent.size === 4);
-  expect([...firstSent.values()][2] - freedAt).toBeGreaterThanOrEqual(50);
-
+  await fleet.waiting('k', 3);
   times(3, () => later.acquire('k', options)).catch(() => undefined);
   await fleet.waiting('k', 6);
   await Promise.all(others.map((lock) => lock.release()));

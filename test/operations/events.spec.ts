@@ -26,9 +26,9 @@ it('tells of each call from wait to release, and completes when the app closes',
   const reader = { call: pair.call + 1, keys: ['a'], name: 'unnamed', mode: 'read' };
   expect(events).toEqual([
     { type: 'waiting', ...pair },
-    { type: 'acquired', token: lock.token, waited: time, ...pair },
+    { type: 'acquired', token: lock.token, waited: time, resumed: false, ...pair },
     { type: 'waiting', ...reader },
-    { type: 'busy', waited: time, ...reader },
+    { type: 'busy', waited: time, wait: 0, method: 'unnamed', ...reader },
     { type: 'released', token: lock.token, heldFor: time, ...pair },
   ]);
   expect(await lastValueFrom(locks.events$.pipe(toArray()))).toEqual([]);

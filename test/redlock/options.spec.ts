@@ -61,7 +61,8 @@ describe('the servers of a RedlockStore', () => {
       ),
     );
     for (const { client } of servers.all) await until(async () => (await client.dbsize()) === 0);
-    for (const replica of [a, b]) await until(() => replica.runtime.connection().claims.claims.size === 0);
+    for (const replica of [a, b])
+      await until(() => replica.services.keys.transport.connection().claims.claims.size === 0);
   });
 
   withServers('are named in a warning if a setting keeps one from voting', async (servers) => {

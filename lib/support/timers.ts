@@ -1,37 +1,37 @@
 import type { AsyncResource } from 'node:async_hooks';
-import { performance } from 'node:perf_hooks';
-// Not the globals, which the fake timers of an app's tests replace.
-import { clearTimeout, setTimeout } from 'node:timers';
+import type { Clock, Timer } from './clock.js';
 
-/** The monotonic clock behind every deadline, in milliseconds. */
-export const now = (): number => performance.now();
-
-/** A timer this late means that the event loop was blocked. */
-const STALL = 100;
-
-/** Something that a `Schedule` can wake. It is its own entry in the heap, so setting it allocates nothing. */
+/** Something that `Timers` can wake. It is its own entry in the heap, so setting it allocates nothing. */
 export interface Alarm {
   dueAt: number;
   /** Its place in the heap, or -1. */
   slot: number;
-  /** `stalled`: the event loop was blocked, so replies that came in time may still be unread. */
-  ring(time: number, stalled: boolean): void;
+  ring(time: number): void;
 }
 
-/** Every deadline, poll and renewal of an engine, on one Node timer. */
-export class Schedule {
+/** Every deadline, poll and renewal of an engine, on one timer of its clock. */
+export class Timers {
   private readonly heap: Alarm[] = [];
-  private timer: NodeJS.Timeout | undefined;
+  private timer: Timer | undefined;
   private armedFor = Infinity;
 
-  /** Alarms ring in `scope`, and not in the async context of whichever caller happened to arm the timer. */
-  constructor(private readonly scope: AsyncResource) {}
+  /** Alarms ring in `context`, and not in the async context of whichever caller happened to arm the timer. */
+  constructor(
+    readonly clock: Clock,
+    readonly context: AsyncResource,
+  ) {}
 
+  now(): number {
+    return this.clock.now();
+  }
+
+  /** With `Infinity` the alarm is cleared. */
   set(alarm: Alarm, dueAt: number): void {
+    if (dueAt === Infinity) return this.clear(alarm);
     alarm.dueAt = dueAt;
     if (alarm.slot < 0) {
       alarm.slot = this.heap.push(alarm) - 1;
-      if (alarm.slot === 0) this.timer?.ref();
+      if (alarm.slot === 0) this.timer?.keepAlive(true);
     }
     this.sift(alarm);
     if (dueAt < this.armedFor) this.arm(dueAt);
@@ -51,44 +51,35 @@ export class Schedule {
     }
     alarm.slot = -1;
     // The timer is left to run out, which is cheaper than stopping it, but must not keep the process alive.
-    if (this.heap.length === 0) this.timer?.unref();
+    if (this.heap.length === 0) this.timer?.keepAlive(false);
   }
 
-  after(delay: number, ring: () => void): Alarm {
-    const alarm = { dueAt: 0, slot: -1, ring };
-    this.set(alarm, now() + delay);
+  setTimer(delay: number, ring: () => void): Pick<Timer, 'cancel'> {
+    const alarm = { dueAt: 0, slot: -1, ring, cancel: () => this.clear(alarm) };
+    this.set(alarm, this.now() + delay);
     return alarm;
-  }
-
-  /** What `work` gives, or `'late'` if `dueAt` comes first. */
-  race<T>(work: Promise<T>, dueAt: number): Promise<T | 'late'> {
-    if (dueAt === Infinity) return work;
-    return new Promise((resolve, reject) => {
-      const alarm = this.after(dueAt - now(), () => resolve('late'));
-      void work.then(resolve, reject).finally(() => this.clear(alarm));
-    });
   }
 
   /** Drops every alarm, for good. */
   stop(): void {
-    clearTimeout(this.timer);
+    this.timer?.cancel();
     this.armedFor = -Infinity;
     for (const alarm of this.heap.splice(0)) alarm.slot = -1;
   }
 
   private arm(dueAt: number): void {
-    clearTimeout(this.timer);
+    this.timer?.cancel();
     this.armedFor = dueAt;
-    const delay = Math.min(Math.ceil(dueAt - now()), 2 ** 31 - 1);
-    this.timer = this.scope.runInAsyncScope(() => setTimeout(() => this.fire(), Math.max(delay, 1)));
+    const delay = Math.max(Math.ceil(dueAt - this.now()), 1);
+    this.timer = this.context.runInAsyncScope(() => this.clock.setTimer(delay, () => this.fire()));
   }
 
   private fire(): void {
-    const time = now();
+    const time = this.now();
     this.timer = undefined;
     for (let alarm = this.heap[0]; alarm && alarm.dueAt <= time; alarm = this.heap[0]) {
       this.clear(alarm);
-      alarm.ring(time, time - alarm.dueAt > STALL);
+      alarm.ring(time);
     }
     if (this.armedFor === -Infinity) return;
     this.armedFor = Infinity;

@@ -1,22 +1,20 @@
-import { LockBusyError } from '../errors.js';
-import type { CallFacts, LockEvent } from '../events.js';
-import { modeOf, type Terms } from '../terms.js';
-import type { Frame } from './frame.js';
-import { now } from './schedule.js';
+import { LockBusyError } from '../../errors.js';
+import type { CallFacts, LockEvent } from '../../events.js';
+import { modeOf, type Terms } from '../../terms.js';
 
 let calls = 0;
 
 /** One request for a lock by the app, with all of its keys under one deadline. */
 export class Call {
   readonly id = ++calls;
-  readonly startedAt = now();
 
   constructor(
     readonly keys: readonly string[],
     readonly terms: Terms,
     readonly signal: AbortSignal | undefined,
-    /** The holds around the caller, until the call has entered. */
-    public frame: Frame | undefined,
+    readonly startedAt: number,
+    /** For each key, the id of the handed-off grant that this call takes over. */
+    readonly resumes?: ReadonlyMap<string, string>,
   ) {}
 
   get until(): number {
@@ -37,7 +35,17 @@ export class Call {
   acquired(token: number, time: number): LockEvent {
     const { id: call, keys, terms } = this;
     const waited = time - this.startedAt;
-    return { type: 'acquired', call, keys, name: terms.name, mode: modeOf(terms.permits), token, waited };
+    const resumed = this.resumes !== undefined;
+    return {
+      type: 'acquired',
+      call,
+      keys,
+      name: terms.name,
+      mode: modeOf(terms.permits),
+      token,
+      waited,
+      resumed,
+    };
   }
 
   released(token: number, heldFor: number): LockEvent {
@@ -45,8 +53,9 @@ export class Call {
     return { type: 'released', call, keys, name: terms.name, mode: modeOf(terms.permits), token, heldFor };
   }
 
-  failed(error: unknown): LockEvent {
-    const facts = { waited: now() - this.startedAt, ...this.facts() };
-    return error instanceof LockBusyError ? { type: 'busy', ...facts } : { type: 'failed', error, ...facts };
+  failed(error: unknown, time: number): LockEvent {
+    const facts = { waited: time - this.startedAt, ...this.facts() };
+    if (!(error instanceof LockBusyError)) return { type: 'failed', error, ...facts };
+    return { type: 'busy', method: this.terms.method, wait: this.terms.wait, ...facts };
   }
 }

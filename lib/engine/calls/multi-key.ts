@@ -1,24 +1,20 @@
-import { LockBusyError, LockUnavailableError } from '../errors.js';
-import { EXCLUSIVE } from '../stores/protocol.js';
-import type { StoreFailure } from '../stores/store.js';
+import { LockBusyError, LockUnavailableError } from '../../errors.js';
+import { EXCLUSIVE } from '../../stores/protocol.js';
+import type { StoreFailure } from '../../stores/store.js';
+import { within } from '../../support/countdown.js';
+import type { Timers } from '../../support/timers.js';
 import type { Call } from './call.js';
 import type { Hold } from './hold.js';
-import { now } from './schedule.js';
+import { PATIENCE } from './waiter.js';
 
 /** How the keys of a call are taken one by one. */
 export interface KeyTaker {
+  readonly call: Call;
+  readonly timers: Timers;
   /** The callbacks may run at once, and in any async context. */
-  take(
-    call: Call,
-    key: string,
-    once: boolean,
-    admitted: (hold: Hold) => void,
-    refused: (reason: unknown) => void,
-  ): void;
-  /** Waits for `work`, but not past the time by which `call` must have ended. */
-  inTime<T>(call: Call, work: Promise<T>): Promise<T | 'late'>;
-  /** Whether a call would have to wait for others of this process. */
-  isBusyLocally(call: Call, key: string): boolean;
+  take(key: string, once: boolean, admitted: (hold: Hold) => void, refused: (reason: unknown) => void): void;
+  /** Whether the call would have to wait for others of this process. */
+  isBusyLocally(key: string): boolean;
 }
 
 interface Refusal {
@@ -36,50 +32,55 @@ interface Attempt {
  * Takes all keys of a call or none. It tries the missing keys together, but only ever waits while it holds
  * nothing but earlier keys. Every process sorts keys alike, so no two calls can wait for each other.
  */
-export async function takeAll(call: Call, taker: KeyTaker): Promise<Hold[]> {
+export async function takeAll(taker: KeyTaker): Promise<Hold[]> {
+  const { call, timers } = taker;
+  const isLate = (): boolean => timers.now() >= call.until;
+  const inTime = <T>(work: Promise<T>): Promise<T | 'late'> =>
+    within(timers, call.until + PATIENCE - timers.now(), work);
   const holds: Hold[] = [];
   try {
     while (holds.length < call.keys.length) {
-      const keys = keysToTry(call, taker, holds.length);
+      const keys = keysToTry(taker, holds.length);
       if (keys.length > 1) {
-        const { taken, obstacle, surplus } = await tryKeys(call, taker, keys);
+        const { taken, obstacle, surplus } = await tryKeys(taker, keys);
         holds.push(...taken);
-        if (obstacle && now() >= call.until) {
+        if (obstacle && isLate()) {
           holds.push(...surplus);
           throw obstacle.reason;
         }
-        if (obstacle) void giveBack(surplus);
+        if (obstacle) void giveBack(surplus, timers);
       }
       const key = call.keys[holds.length];
       if (key === undefined) break;
-      const late = now() >= call.until;
-      holds.push(await new Promise((resolve, reject) => taker.take(call, key, late, resolve, reject)));
+      holds.push(await new Promise((resolve, reject) => taker.take(key, isLate(), resolve, reject)));
     }
     const telling = call.terms.permits === EXCLUSIVE ? shareToken(holds) : undefined;
-    const failure = telling && (await taker.inTime(call, telling));
+    const failure = telling && (await inTime(telling));
     if (failure === 'late')
       throw LockUnavailableError.causedBy(new Error('it did not answer in time'), call.keys);
     if (!failure) return holds;
-    if (failure.permanent || now() >= call.until) throw LockUnavailableError.causedBy(failure, call.keys);
+    if (failure.permanent || isLate()) throw LockUnavailableError.causedBy(failure, call.keys);
   } catch (error) {
-    const returned = giveBack(holds);
+    const returned = giveBack(holds, timers);
     // A store that is failing would hold the caller past its deadline.
-    if (error instanceof LockBusyError || call.signal?.aborted) await taker.inTime(call, returned);
+    if (error instanceof LockBusyError || call.signal?.aborted) await inTime(returned);
     throw error;
   }
-  void giveBack(holds);
-  return takeAll(call, taker);
+  void giveBack(holds, timers);
+  return takeAll(taker);
 }
 
 /** The missing keys that are worth trying: those before the first that callers of this process are using. */
-function keysToTry(call: Call, taker: KeyTaker, held: number): string[] {
-  const missing = call.keys.slice(held);
-  const firstBusy = missing.findIndex((key) => taker.isBusyLocally(call, key));
+function keysToTry(taker: KeyTaker, held: number): string[] {
+  // Of several callers with one ticket, the one that gets the first key gets them all.
+  if (taker.call.resumes && held === 0) return [];
+  const missing = taker.call.keys.slice(held);
+  const firstBusy = missing.findIndex((key) => taker.isBusyLocally(key));
   return firstBusy < 0 ? missing : missing.slice(0, firstBusy);
 }
 
 /** Asks once for each of `keys`, all together. One promise for them all, since async hooks make each costly. */
-function tryKeys(call: Call, taker: KeyTaker, keys: readonly string[]): Promise<Attempt> {
+function tryKeys(taker: KeyTaker, keys: readonly string[]): Promise<Attempt> {
   return new Promise((resolve) => {
     const outcomes = new Array<Hold | Refusal>(keys.length);
     let open = keys.length;
@@ -88,7 +89,7 @@ function tryKeys(call: Call, taker: KeyTaker, keys: readonly string[]): Promise<
         outcomes[index] = outcome;
         if (--open === 0) resolve(sortOut(outcomes));
       };
-      taker.take(call, key, true, answered, (reason) => answered({ reason }));
+      taker.take(key, true, answered, (reason) => answered({ reason }));
     });
   });
 }
@@ -113,9 +114,9 @@ function shareToken(holds: readonly Hold[]): Promise<StoreFailure | undefined> |
   const pending: Promise<StoreFailure | undefined>[] = [];
   for (const hold of sharing) {
     hold.token = token;
-    const telling = hold.grant.adopt(token);
+    const telling = hold.grant.adoptToken(token);
     if (telling) pending.push(telling);
-    const outer = hold.liveAncestor()?.handle;
+    const outer = hold.liveAncestor()?.owner;
     if (!outer || outer.token >= token) continue;
     outer.token = token;
     sharing.push(...outer.holds);
@@ -123,6 +124,6 @@ function shareToken(holds: readonly Hold[]): Promise<StoreFailure | undefined> |
   return pending.length > 0 ? Promise.all(pending).then((failures) => failures.find(Boolean)) : undefined;
 }
 
-export async function giveBack(holds: readonly Hold[]): Promise<void> {
-  await Promise.all(holds.map((hold) => new Promise((resolve) => hold.end(resolve))));
+export async function giveBack(holds: readonly Hold[], timers: Timers): Promise<void> {
+  await Promise.all(holds.map((hold) => new Promise((resolve) => hold.end(resolve, timers.now()))));
 }
