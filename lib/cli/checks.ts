@@ -1,15 +1,14 @@
 import type { Redis } from 'ioredis';
 import { now } from '../support/clock.js';
-import { toError } from '../errors.js';
+import { explain, isWithheld } from '../stores/redis/failures.js';
 import { KeyNames } from '../stores/redis/key-names.js';
+import { ServerFacts } from '../stores/redis/server-facts.js';
 
 /** `fail`: locks do not work or are not safe. `warn`: they work, with a risk, or it could not be checked. */
 export interface Verdict {
   status: 'ok' | 'warn' | 'fail';
   detail: string;
 }
-
-type Info = Partial<Record<string, string>>;
 
 const PINGS = 15;
 /** Each lock call makes two round trips. In milliseconds. */
@@ -19,23 +18,27 @@ const ok = (detail: string): Verdict => ({ status: 'ok', detail });
 const warn = (detail: string): Verdict => ({ status: 'warn', detail });
 const fail = (detail: string): Verdict => ({ status: 'fail', detail });
 
-/** Examines one primary. It writes nothing. */
-export async function examine(client: Redis): Promise<Record<string, Verdict>> {
+/** Examines one primary, and judges it as the store does. It writes nothing. */
+export async function examine(client: Redis, worksWithoutTtl: boolean): Promise<Record<string, Verdict>> {
   const roundTrips = await latency(client);
-  const info = await client.info().then(parseInfo, toError);
-  const from = (check: (info: Info) => Verdict): Verdict =>
-    info instanceof Error ? warn(`unknown, since INFO failed: ${info.message}`) : check(info);
+  const facts = await ServerFacts.read(client);
+  if (!facts) {
+    const unknown = warn('unknown, since the server does not allow INFO');
+    return {
+      version: unknown,
+      latency: roundTrips,
+      eviction: unknown,
+      replicas: unknown,
+      persistence: unknown,
+    };
+  }
   return {
-    version: from(version),
+    version: version(facts),
     latency: roundTrips,
-    eviction: from(eviction),
-    replicas: from(replicas),
-    persistence: from(persistence),
+    eviction: eviction(facts, worksWithoutTtl),
+    replicas: await replicas(facts, client),
+    persistence: persistence(facts),
   };
-}
-
-function parseInfo(text: string): Info {
-  return Object.fromEntries(text.split('\r\n').map((line) => line.split(':', 2))) as Info;
 }
 
 async function latency(client: Redis): Promise<Verdict> {
@@ -51,30 +54,38 @@ async function latency(client: Redis): Promise<Verdict> {
   return median > SLOW_ROUND_TRIP ? warn(`${detail}; a lock call takes two round trips`) : ok(detail);
 }
 
-function version({ redis_version: number = 'unknown' }: Info): Verdict {
-  return parseInt(number) < 7 ? fail(`${number}; locks need Redis 7 or later`) : ok(number);
+function version(facts: ServerFacts): Verdict {
+  const { unfitness } = facts;
+  return unfitness ? fail(unfitness.message) : ok(facts.field('redis_version') ?? 'unknown');
 }
 
-function eviction({ maxmemory, maxmemory_policy: policy }: Info): Verdict {
+function eviction(facts: ServerFacts, worksWithoutTtl: boolean): Verdict {
+  const { policy } = facts;
+  const risk = facts.evictionRisk(worksWithoutTtl);
+  if (risk) return fail(risk.message);
   if (policy === undefined) return warn('unknown, since INFO does not give it');
-  if (policy === 'noeviction') return ok(policy);
-  const advice = 'Set maxmemory-policy to noeviction';
-  return maxmemory === '0'
-    ? warn(`${policy} would evict held locks once maxmemory is set. ${advice}`)
-    : fail(`${policy} can evict a held lock and let a second holder in. ${advice}`);
+  if (facts.eviction === 'with-ttl')
+    return ok(`${policy}; locks are stored without a TTL, so it cannot evict them`);
+  return policy === 'noeviction' || (policy.startsWith('volatile-') && worksWithoutTtl)
+    ? ok(policy)
+    : warn(`${policy} will be refused once maxmemory is set. Set maxmemory-policy to noeviction`);
 }
 
-function replicas({ role, connected_slaves: count = '0' }: Info): Verdict {
-  if (role === 'slave') return fail('this server is a replica. Name the primary');
-  return count === '0'
+async function replicas({ replicas: { length } }: ServerFacts, client: Redis): Promise<Verdict> {
+  if (await client.wait(0, 1).then(() => false, isWithheld)) {
+    return warn('the server does not allow WAIT, so a failover can lose a lock');
+  }
+  return length === 0
     ? warn('none: no lock can be taken while this server is down')
-    : ok(`${count} connected`);
+    : ok(`${length} connected`);
 }
 
-function persistence({ aof_enabled: appendOnly, aof_last_write_status: lastWrite }: Info): Verdict {
-  if (appendOnly !== '1')
+function persistence(facts: ServerFacts): Verdict {
+  if (facts.field('aof_enabled') !== '1') {
     return warn('no append-only file: a restart loses held locks. Set appendonly to yes');
-  return lastWrite === 'err' ? fail('the append-only file cannot be written') : ok('append-only file');
+  }
+  const failed = facts.field('aof_last_write_status') === 'err';
+  return failed ? fail('the append-only file cannot be written') : ok('append-only file');
 }
 
 const KEY = '<key>';
@@ -83,8 +94,8 @@ const CHANNEL = '<channel>';
 /** What the store sends, with arguments enough for the server to find the keys and channels in each. */
 export const COMMANDS = {
   needed: [
-    ...['GET', 'MGET', 'EXISTS', 'DEL', 'TYPE', 'PEXPIRETIME'].map((name) => [name, KEY]),
-    ...['SET', 'HGET', 'HDEL', 'PEXPIREAT'].map((name) => [name, KEY, '0']),
+    ...['GET', 'MGET', 'EXISTS', 'DEL', 'TYPE', 'PTTL', 'PERSIST', 'PEXPIRETIME'].map((name) => [name, KEY]),
+    ...['SET', 'HGET', 'HMGET', 'HDEL', 'PEXPIRE', 'PEXPIREAT'].map((name) => [name, KEY, '0']),
     ...['EVAL', 'EVALSHA'].map((name) => [name, '', '1', KEY]),
     ['HSET', KEY, '', ''],
     ['TIME'],
@@ -94,13 +105,16 @@ export const COMMANDS = {
       ['PUBLISH', CHANNEL, ''],
       ['SUBSCRIBE', CHANNEL],
     ],
-    'list and jobs do not work': [['SCAN', '0']],
+    'list, jobs and the sweep of keys without a TTL do not work': [
+      ['SCAN', '0'],
+      ['HSCAN', KEY, '0'],
+    ],
     'replicas cannot confirm a lock': [['WAIT', '0', '0']],
   },
 };
 
-/** Gives the names of the commands in ARGV[1] that this user may not run. Some servers lack a command. */
-const DENIED = `#!lua flags=no-writes
+/** Gives the names of the commands in ARGV[1] that this user may not run. Some servers lack a command. Redis 6 cannot tell. */
+const DENIED = `if not redis.acl_check_cmd then return false end
 local denied = {}
 for _, command in ipairs(cjson.decode(ARGV[1])) do
   local known, allowed = pcall(redis.acl_check_cmd, unpack(command))
@@ -111,13 +125,18 @@ return denied`;
 /** Whether the user may do all that the Redis store does under `prefix`. */
 export async function rights(client: Redis, prefix: string): Promise<Verdict> {
   const names = new KeyNames(prefix);
-  const samples: Info = { [KEY]: names.name('lock', 'doctor'), [CHANNEL]: `${names.channelPrefix}doctor` };
-  const denied = async (commands: string[][]): Promise<string> => {
+  const key = names.name('lock', 'doctor');
+  const samples: Partial<Record<string, string>> = { [KEY]: key, [CHANNEL]: `${names.channelPrefix}doctor` };
+  const denied = async (commands: string[][]): Promise<string | undefined> => {
     const filled = commands.map((command) => command.map((word) => samples[word] ?? word));
-    return ((await client.eval(DENIED, 0, JSON.stringify(filled))) as string[]).join(', ');
+    const argument = JSON.stringify(filled);
+    // Some proxies refuse a script that has no key, while a Cluster node refuses a key of another node.
+    const reply = await client.eval(DENIED, 0, argument).catch(() => client.eval(DENIED, 1, key, argument));
+    return (reply as string[] | null)?.join(', ');
   };
   try {
     const needed = await denied(COMMANDS.needed);
+    if (needed === undefined) return warn('unknown, since Redis 6 cannot be asked');
     if (needed) return fail(`denied under this prefix: ${needed}`);
     const losses: string[] = [];
     for (const [consequence, commands] of Object.entries(COMMANDS.optional)) {
@@ -126,6 +145,6 @@ export async function rights(client: Redis, prefix: string): Promise<Verdict> {
     }
     return losses.length > 0 ? warn(losses.join('; ')) : ok('every command, key and channel is allowed');
   } catch (error) {
-    return fail(`scripts do not run: ${toError(error).message}`);
+    return fail(`scripts do not run: ${explain(error).message}`);
   }
 }

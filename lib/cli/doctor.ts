@@ -20,7 +20,7 @@ const FINDINGS: View<Finding> = {
 export async function doctor(session: Session): Promise<number> {
   const { target } = session;
   const findings = (await Promise.all(target.sources.map((source) => visit(source, session)))).flat();
-  const reached = findings.some(({ check }) => check !== 'connection');
+  const reached = target.sources.length === 0 || findings.some(({ check }) => check !== 'connection');
   if (reached) findings.push({ server: '-', check: 'lock', ...(await tryLock(session)) });
   await printAll(FINDINGS, findings, session.json);
   if (!reached) return EXIT.unavailable;
@@ -30,7 +30,7 @@ export async function doctor(session: Session): Promise<number> {
 async function visit(source: RedisSource, { prefix, redisson }: Session): Promise<Finding[]> {
   const outcomes = await visitPrimaries(source, async (client) => {
     const server = addressOf(client);
-    const verdicts = await examine(client);
+    const verdicts = await examine(client, !redisson);
     // Redisson's locks have names that only the app knows, so only the trial lock tests its rights.
     if (!redisson) verdicts.acl = await rights(client, prefix);
     return Object.entries(verdicts).map(([check, verdict]): Finding => ({ server, check, ...verdict }));
@@ -42,8 +42,8 @@ async function visit(source: RedisSource, { prefix, redisson }: Session): Promis
   );
 }
 
-function addressOf({ options: { sentinels, path, host, port }, stream }: Redis): string {
-  return sentinels ? `${stream.remoteAddress}:${stream.remotePort}` : (path ?? `${host}:${port}`);
+function addressOf({ options: { path, host, port } }: Redis): string {
+  return path ?? `${host}:${port}`;
 }
 
 /** Finds what settings do not show. The lease is short, in case the release does not get through. */

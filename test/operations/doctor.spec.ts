@@ -42,15 +42,21 @@ it('passes a plain server with its risks named, and leaves nothing behind', asyn
   await until(async () => (await redis().client.keys('*')).length === 0, 500);
 });
 
-it('fails a server that can evict locks', async () => {
-  await configure({ 'maxmemory-policy': 'volatile-lru', appendonly: 'yes' });
+it('fails a server that can evict locks, and no other', async () => {
+  await configure({ 'maxmemory-policy': 'allkeys-lru', appendonly: 'yes' });
   expect(await doctor()).toMatchObject({
     code: 0,
-    eviction: like(/^warn volatile-lru/),
+    eviction: like(/^warn allkeys-lru/),
     persistence: like(/^ok/),
   });
   await configure({ maxmemory: '100mb' });
-  expect(await doctor()).toMatchObject({ code: 1, eviction: like(/^fail volatile-lru/) });
+  expect(await doctor()).toMatchObject({
+    code: 1,
+    eviction: like(/^fail .*allkeys-lru/),
+    lock: like(/^fail/),
+  });
+  await configure({ 'maxmemory-policy': 'volatile-lru' });
+  expect(await doctor()).toMatchObject({ code: 0, eviction: like(/^ok .*without a TTL/), lock: like(/^ok/) });
 });
 
 it('fails a server that refuses writes', async () => {
@@ -66,7 +72,7 @@ it('names the rights that are missing, and what each costs', async () => {
   });
   expect(await doctorWith('~lock:*', '-scan')).toMatchObject({
     code: 0,
-    acl: 'warn without PUBLISH, SUBSCRIBE, waiters have to poll; without SCAN, list and jobs do not work',
+    acl: 'warn without PUBLISH, SUBSCRIBE, waiters have to poll; without SCAN, list, jobs and the sweep of keys without a TTL do not work',
   });
   expect(await doctorWith('~lock:*', '-hset')).toMatchObject({
     code: 1,

@@ -39,11 +39,27 @@ scenario(
     expect(listed.sort()).toEqual([...NAMES].sort());
     for (const { client } of cluster.nodes) expect(await client.dbsize()).toBeGreaterThan(0);
     expect((await Promise.all(cluster.nodes.map(subscribers))).sort()).toEqual([0, 0, 1]);
-
-    const error = await failureOf(scene.engine(cluster.nodes[0].server.url).acquire('k', { wait: Infinity }));
-    expect(error.message).toContain('{ cluster: [its addresses] }');
   },
 );
+
+scenario('the URL of any one node is used as the Cluster, from the first call on', async (scene) => {
+  const cluster = await scene.own(Sharded.start({ replicas: 1, downAfter: 15_000 }));
+  const other = await scene.connected(cluster.redis);
+  for (const { client } of cluster.nodes)
+    await client.acl('SETUSER', 'app', 'on', '>pw', '~*', '&*', '+@all', '-info');
+  const [primary, replica] = [cluster.nodes[0], cluster.nodes.at(-1)].map(({ server }) => server.url);
+  for (const url of [primary, replica, primary.replace('//', '//app:pw@')]) {
+    const engine = scene.engine(url);
+    await engine.withLock(
+      NAMES,
+      async () => {
+        expect(await Promise.all(NAMES.map((key) => other.tryAcquire(key)))).toEqual(NAMES.map(() => null));
+      },
+      { wait: 0 },
+    );
+    expect(engine.seen).toEqual([]);
+  }
+});
 
 scenario('a lock in a slot that is half moved can be waited for, renewed and passed on', (scene) =>
   expectMigration(scene),
@@ -99,7 +115,7 @@ scenario('a hold that the promoted replica never got is put back, and reported l
   const next = rival.acquire(key).then(() => (entered = true));
   await until(() => lock.signal.aborted, 30_000);
   await until(async () => entered || (await rival.registry.inspect(key).catch(() => null))?.waiting > 0);
-  expect([entered, await replicas[0].client.dbsize()]).toEqual([false, 1]);
+  expect([entered, await replicas[0].client.exists(`lock:{${key}}`)]).toEqual([false, 1]);
   await failureOf(lock.release());
   await next;
 });

@@ -3,7 +3,7 @@ import { queued, recovered, scenario } from './scene.js';
 
 const LIMITED = ['--maxmemory', '100mb'];
 
-for (const policy of ['allkeys-lru', 'volatile-ttl']) {
+for (const policy of ['allkeys-lru', 'allkeys-random']) {
   scenario(`${policy} is refused with the fix, until it is mended`, async (scene) => {
     const server = await scene.server(...LIMITED, '--maxmemory-policy', policy);
     const engine = scene.engine(server.url);
@@ -37,9 +37,9 @@ scenario('a policy that is set later stops new locks, and lets holders finish', 
   const server = await scene.server(...LIMITED);
   const engine = await scene.connected(server.url, { lease: 1500 });
   const lock = await engine.acquire('held');
-  await server.client.config('SET', 'maxmemory-policy', 'volatile-lru');
+  await server.client.config('SET', 'maxmemory-policy', 'allkeys-lru');
   await until(() =>
-    engine.withLock('k', () => sleep(20)).catch(({ message }) => message.includes('volatile-lru')),
+    engine.withLock('k', () => sleep(20)).catch(({ message }) => message.includes('allkeys-lru')),
   );
   await sleep(1600);
   await lock.release();

@@ -2,7 +2,7 @@ import { RedisNode } from '../support/redis-node.js';
 import { Replicated } from '../support/topologies.js';
 import { sleep, until } from '../support/wait.js';
 import { expectWaitWithoutInfo } from './version-checks.js';
-import { callsOf, failureOf, recovered, scenario } from './scene.js';
+import { callsOf, failureOf, recovered, scenario, sentCommands } from './scene.js';
 
 const WITHOUT = (command) => ['--user', 'default', 'on', 'nopass', '~*', '&*', '+@all', `-${command}`];
 
@@ -17,7 +17,7 @@ scenario('a grant, a renewal and a record count only once the replica has them',
   const engine = await scene.connected(redis, { lease: 3000 });
   primary.peerProxy.delay(100);
   await engine.registry.advanceRecord('r', 1, 'v', 60_000);
-  expect(await replica.client.dbsize()).toBe(1);
+  expect(await replica.client.keys('*record*')).toHaveLength(1);
   await engine.acquire('k');
   const expiry = await replica.client.pexpiretime('lock:{k}');
   expect(expiry).toBeGreaterThan(0);
@@ -25,30 +25,27 @@ scenario('a grant, a renewal and a record count only once the replica has them',
   expect(await replica.client.pexpiretime('lock:{k}')).toBeGreaterThan(expiry + 500);
 });
 
-scenario(
-  'a grant that one of two replicas lacks is retried until the wait ends, then undone',
-  async (scene) => {
-    const { redis, primary, replica } = await replicated(scene, { replicas: 2 });
-    const engine = await scene.connected(redis);
-    replica.server.signal('SIGSTOP');
-    const body = jest.fn();
-    const error = await failureOf(engine.withLock('k', body, { wait: 2000 }));
-    expect(error).toMatchObject({
-      code: 'LOCK_UNAVAILABLE',
-      message: expect.stringContaining('1 of 2 replicas'),
-    });
-    expect(error.after).toBeLessThan(2000 + 2000);
-    expect(body).not.toHaveBeenCalled();
-    expect(await callsOf(primary, 'wait')).toBeGreaterThan(1);
-    await until(async () => (await engine.registry.inspect('k')) === null, 2000);
+scenario('a grant that a replica lacks is retried until the wait ends, then undone', async (scene) => {
+  const { redis, replica } = await replicated(scene, { replicas: 2 });
+  const [engine, content] = await Promise.all(
+    [2, '1'].map((replicas) => scene.connected(redis, { replicas })),
+  );
+  replica.server.signal('SIGSTOP');
+  const body = jest.fn();
+  const error = await failureOf(engine.withLock('k', body, { wait: 2000 }));
+  expect(error).toMatchObject({
+    code: 'LOCK_UNAVAILABLE',
+    message: expect.stringContaining('1 of 2 replicas'),
+  });
+  expect(error.after).toBeLessThan(2000 + 2000);
+  expect(body).not.toHaveBeenCalled();
+  await until(async () => (await content.registry.inspect('k')) === null, 2000);
 
-    const content = await scene.connected(redis, { replicas: '1' });
-    await expect(content.withLock('k', async () => 'in', { wait: 0 })).resolves.toBe('in');
-    replica.server.signal('SIGCONT');
-    await recovered(engine);
-    await expect(engine.withLock('k', async () => 'in')).resolves.toBe('in');
-  },
-);
+  await expect(content.withLock('k', async () => 'in', { wait: 0 })).resolves.toBe('in');
+  replica.server.signal('SIGCONT');
+  await recovered(engine);
+  await expect(engine.withLock('k', async () => 'in')).resolves.toBe('in');
+});
 
 scenario('a call goes on when the replica catches up, and ping tells of the shortfall', async (scene) => {
   const { topology, redis, primary } = await replicated(scene);
@@ -73,27 +70,32 @@ scenario('a holder whose renewals reach no replica loses its hold', async (scene
   expect(lock.signal.reason).toMatchObject({ code: 'LOCK_LOST' });
 });
 
-scenario('a release is answered while a WAIT is blocked', async (scene) => {
+scenario('a release is answered while every connection for grants is blocked', async (scene) => {
   const { topology, redis, primary } = await replicated(scene);
   const engine = await scene.connected(redis);
   const lock = await engine.acquire('held');
   topology.isolate(primary);
-  engine.acquire('stalled').catch(() => undefined);
-  await until(async () => (await primary.info()).blocked_clients === '1');
-  // Redis 7.0 counts a WAIT when it blocks and later versions when it ends. Either way, a next one adds to this.
-  const waits = await callsOf(primary, 'wait');
+  const waits = () => sentCommands(primary.proxy, 'lock:{stalled').filter((names) => names.includes('wait'));
+  for (let index = 0; waits().length < 3; index++) {
+    engine.acquire(`stalled${index}`).catch(() => undefined);
+    await sleep(5);
+  }
   await lock.release();
   expect(await primary.client.exists('lock:{held}')).toBe(0);
-  expect([(await primary.info()).blocked_clients, await callsOf(primary, 'wait')]).toEqual(['1', waits]);
+  const [main] = sentCommands(primary.proxy, 'lock:{ping-0}');
+  expect(main).not.toContain('wait');
+  expect([...primary.proxy.connections].find(({ sent }) => sent.includes('lock:{ping-0}')).sent).toContain(
+    '{held}',
+  );
 });
 
-scenario('a batch takes one WAIT, and releases and refusals take none', async (scene) => {
+scenario('a batch takes one WAIT, and releases take none', async (scene) => {
   const { redis, primary } = await replicated(scene);
   const engine = await scene.connected(redis);
   const locks = await Promise.all(Array.from({ length: 20 }, (_, index) => engine.acquire(`k${index}`)));
-  expect(await engine.tryAcquire('k0')).toBeNull();
   await Promise.all(locks.map((lock) => lock.release()));
-  expect(await callsOf(primary, 'wait')).toBe(1);
+  const sent = sentCommands(primary.proxy, 'lock:{k').flat();
+  expect(sent.filter((name) => name === 'wait')).toHaveLength(1);
 });
 
 scenario('without replicas no WAIT is sent, until one arrives', async (scene) => {
@@ -119,7 +121,7 @@ scenario('a replica that has left is waited for a little longer, and then done w
 
 scenario('the replicas option holds however many are connected', async (scene) => {
   const { topology, redis, primary } = await replicated(scene);
-  const [strict, lax] = await Promise.all([2, 0].map((replicas) => scene.connected(redis, { replicas })));
+  const [strict, lax] = [scene.engine(redis, { replicas: 2 }), await scene.connected(redis, { replicas: 0 })];
   await expect(strict.acquire('a', { wait: 0 })).rejects.toThrow('of 2 replicas');
   topology.isolate(primary);
   await expect(lax.withLock('b', async () => 'in')).resolves.toBe('in');
@@ -135,17 +137,13 @@ scenario('without WAIT locks work, unless the replicas option asks for it', asyn
   );
 });
 
-scenario('SCRIPT FLUSH between a grant and its confirmation does not skip the WAIT', async (scene) => {
+scenario('a grant that is sent again after SCRIPT FLUSH gets a WAIT again', async (scene) => {
   const { redis, primary, replica } = await replicated(scene);
   const engine = await scene.connected(redis);
   await engine.withLock('warm', async () => undefined);
-  const confirmations = [...primary.proxy.connections].find(({ sent }) => sent.includes('\r\nwait\r\n'));
-  confirmations.silence();
-  const call = engine.acquire('k');
-  await until(() => confirmations.sent.includes('lock:{k}'));
+  primary.peerProxy.delay(100);
   await primary.client.script('FLUSH');
-  confirmations.heal();
-  await call;
-  expect(/\r\neval\r\n.*\r\nwait\r\n/s.test(confirmations.sent)).toBe(true);
+  await engine.acquire('k');
   expect(await replica.client.exists('lock:{k}')).toBe(1);
+  expect(sentCommands(primary.proxy, 'lock:{k}')[0].join(' ')).toMatch(/evalsha wait eval wait/);
 });

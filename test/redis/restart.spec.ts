@@ -54,16 +54,46 @@ scenario('a hold outlasts a restart that kept the data', async (scene) => {
   await expect(call).resolves.toBe('done');
 });
 
-scenario('a fresh server costs no delay, even if it was down at boot', async (scene) => {
-  const server = await scene.server();
-  await server.kill();
-  const engine = scene.engine(server.url);
-  await expect(engine.ping()).rejects.toThrow('ECONNREFUSED');
-  await server.resume();
-  await recovered(engine);
-  // A record write is not retried, so it would fail during a grace.
-  await expect(engine.registry.advanceRecord('r', 1, 'v', 1000)).resolves.toMatchObject({ version: 1 });
-});
+scenario(
+  'calls wait out the grace of a new server, even with no wait and if it was down at boot',
+  async (scene) => {
+    const server = await scene.server();
+    await server.kill();
+    const engine = scene.engine(server.url);
+    await expect(engine.ping()).rejects.toThrow('ECONNREFUSED');
+    await server.resume();
+    const startedAt = performance.now();
+    await recovered(engine);
+    const late = scene.engine(server.url);
+    const entries = [engine, late].flatMap((each, index) =>
+      [0, 100].map((wait) =>
+        each.withLock(`k${index}-${wait}`, async () => performance.now() - startedAt, { wait }),
+      ),
+    );
+    // A record write is not retried, so it would fail if it had to wait too.
+    await expect(engine.registry.advanceRecord('r', 1, 'v', 1000)).resolves.toMatchObject({ version: 1 });
+    for (const after of await Promise.all(entries)) expect(after).toBeGreaterThan(1900);
+    expect(late.seen).toEqual([]);
+  },
+);
+
+scenario(
+  'a process that first connects just after an empty restart does not enter beside a holder',
+  async (scene) => {
+    const server = await scene.server();
+    const proxy = await scene.proxy(server);
+    const lock = await (await scene.connected(proxy.url)).acquire('k');
+    proxy.refuse();
+    await server.restart();
+    const newcomer = scene.engine(server.url);
+    const attempt = newcomer.tryAcquire('k');
+    // The newcomer is there first: only its grace keeps it out.
+    await recovered(newcomer);
+    proxy.heal();
+    expect(await attempt).toBeNull();
+    expect(lock.signal.aborted).toBe(true);
+  },
+);
 
 scenario('a restart under load gives no lock two holders', async (scene) => {
   const server = await scene.server();

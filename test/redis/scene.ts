@@ -128,3 +128,10 @@ export const subscribers = async ({ client }: Pick<RedisServer, 'client'>) =>
 
 export const queued = (engine: LockEngine, key: string) =>
   until(async () => (await engine.registry.inspect(key))?.waiting > 0);
+
+/** The names of the commands that were sent through a proxy, for each connection that has carried `text`. */
+export function sentCommands(proxy: FaultProxy, text: string) {
+  return [...proxy.connections]
+    .filter(({ sent }) => sent.includes(text))
+    .map(({ sent }) => [...sent.matchAll(/\*\d+\r\n\$\d+\r\n(\w+)\r\n/g)].map(([, name]) => name));
+}

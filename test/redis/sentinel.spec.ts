@@ -1,7 +1,5 @@
 import { Redis } from 'ioredis';
 import { Redis as Redis5 } from 'ioredis5';
-import { Link } from '../../lib/stores/redis/link.js';
-import { resolveSource } from '../../lib/stores/redis/source.js';
 import { RedisServer } from '../support/redis-server.js';
 import { freePort } from '../support/server-process.js';
 import { Sentinels } from '../support/topologies.js';
@@ -111,10 +109,9 @@ scenario('closing just as the primary is reached leaves no connection to a Senti
     for (let round = 0; round < 10; round++) {
       await new Promise((resolve) => {
         // It is called just before the socket to the primary is made.
-        const natMap = () => (process.nextTick(() => resolve(link.close())), null);
-        const { server } = resolveSource(new Client({ ...through([sentinel]), natMap, lazyConnect: true }));
-        const link = new Link(server, { watchFailover: true });
-        link.start();
+        const natMap = () => (process.nextTick(() => resolve(engine.close())), null);
+        const engine = scene.engine(new Client({ ...through([sentinel]), natMap, lazyConnect: true }));
+        engine.ping().catch(() => undefined);
       });
     }
   }

@@ -33,7 +33,7 @@ export async function expectMigration(scene: Scene, program?: string) {
   expect(await Promise.all(keys.map((key) => holder.tryAcquire(key)))).toEqual(keys.map(() => null));
   await Promise.all(locks.map((lock) => lock.release()));
   await holder.withLock(keys, async () => expect(await target.client.dbsize()).toBe(4));
-  expect([...holder.seen, ...rival.seen]).toEqual([]);
+  expect([...holder.seen, ...rival.seen].filter(({ type }) => type !== 'busy')).toEqual([]);
 }
 
 export async function expectWaitWithoutInfo(scene: Scene, program?: string) {

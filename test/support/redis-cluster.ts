@@ -59,6 +59,8 @@ export class Sharded extends Topology {
       );
     }
     await topology.settled();
+    // A node serves no keys for its first 2 s, and its grace begins after those.
+    await topology.pastGrace(5);
     return topology;
   }
 

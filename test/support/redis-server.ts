@@ -3,6 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { freePort, startProcess } from './server-process.js';
+import { takeSpareServer } from './spare-server.js';
+import { sleep } from './wait.js';
 
 interface Launch {
   args?: string[];
@@ -17,14 +19,21 @@ export class RedisServer {
   port: number;
   client: Redis;
   readonly directory = mkdtempSync(join(tmpdir(), 'lock-redis-'));
-  private process: Awaited<ReturnType<typeof startProcess>>;
+  private process: Omit<ReturnType<typeof takeSpareServer>, 'port'>;
 
   private constructor(private readonly launch: Launch) {}
 
-  static start(...args: string[]) {
-    return RedisServer.launch({ args });
+  /** A server that grants locks at once. Without arguments it is usually one that is already old enough. */
+  static async start(...args: string[]) {
+    const spare = args.length === 0 && takeSpareServer();
+    const server = spare
+      ? Object.assign(new RedisServer({}), { port: spare.port, process: spare }).withClient()
+      : await RedisServer.launch({ args });
+    await server.pastGrace();
+    return server;
   }
 
+  /** A server that has only just started. */
   static async launch(launch: Launch) {
     const server = new RedisServer(launch);
     if (launch.config !== undefined) writeFileSync(server.configFile, launch.config);
@@ -40,13 +49,18 @@ export class RedisServer {
         throw error;
       }
     }
-    server.client = new Redis(server.url, {
-      lazyConnect: true,
-      retryStrategy: () => 20,
-      disconnectTimeout: 0,
-    });
-    server.client.on('error', () => undefined);
-    return server;
+    return server.withClient();
+  }
+
+  private withClient() {
+    this.client = new Redis(this.url, { lazyConnect: true, retryStrategy: () => 20, disconnectTimeout: 0 });
+    this.client.on('error', () => undefined);
+    return this;
+  }
+
+  /** Waits until INFO shows an uptime at which a new process takes locks at once. */
+  pastGrace(seconds = 3) {
+    return sleep(Math.max((Math.floor(this.process.startedAt / 1000) + seconds) * 1000 - Date.now(), 0));
   }
 
   get url() {
@@ -54,7 +68,7 @@ export class RedisServer {
   }
 
   get running() {
-    return this.process.child.exitCode === null && this.process.child.signalCode === null;
+    return this.process.running();
   }
 
   private get configFile() {
@@ -62,7 +76,7 @@ export class RedisServer {
   }
 
   signal(signal: NodeJS.Signals) {
-    this.process.child.kill(signal);
+    this.process.signal(signal);
   }
 
   kill() {
@@ -74,11 +88,17 @@ export class RedisServer {
     const { args = [], config, program = process.env.REDIS_SERVER } = this.launch;
     const place = ['--port', String(this.port), '--bind', '127.0.0.1', '--dir', this.directory];
     const all = args.includes('--sentinel') ? [...args, ...place] : [...place, '--save', '', ...args];
-    this.process = await startProcess(
+    const { child, stop } = await startProcess(
       program,
       [...(config === undefined ? [] : [this.configFile]), ...all, ...moreArgs],
       /Ready to accept connections|Sentinel ID is/i,
     );
+    this.process = {
+      startedAt: Date.now(),
+      running: () => child.exitCode === null && child.signalCode === null,
+      signal: (signal) => child.kill(signal),
+      stop,
+    };
   }
 
   /** Kills it and starts it again. */

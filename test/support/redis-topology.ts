@@ -26,6 +26,10 @@ export abstract class Topology {
     );
   }
 
+  protected async pastGrace(seconds?: number) {
+    await Promise.all(this.nodes.map(({ server }) => server.pastGrace(seconds)));
+  }
+
   heal() {
     for (const node of this.nodes) for (const proxy of node.proxies) proxy.heal();
   }

@@ -10,6 +10,7 @@ export class Replicated extends Topology {
   static async start(shape: Shape = {}) {
     const topology = new Replicated();
     await topology.startNodes(shape);
+    await topology.pastGrace();
     return topology;
   }
 
@@ -68,6 +69,7 @@ export class Sentinels extends Replicated {
     for (const { client } of topology.sentinels)
       await client.call('sentinel', 'debug', 'info-period', 500, 'publish-period', 300);
     await topology.settled();
+    await topology.pastGrace();
     return topology;
   }
 

@@ -5,35 +5,36 @@ import { type Answer, type StoreConnection, type StoreContext, StoreError } from
 import { completeAddress } from './cluster-layout.js';
 import { ClusterShards } from './cluster-shards.js';
 import { explain, firstSuccess, Redirection } from './failures.js';
-import { listenForHints } from './hints.js';
+import { Hints } from './hints.js';
+import { failAll, type Job, partOf, split } from './job.js';
 import type { KeyNames } from './key-names.js';
-import type { Link } from './link.js';
-import type { Primary, PrimarySettings } from './primary.js';
-import { failAll, type Job, partOf } from './script.js';
+import { socketOf } from './ioredis-internals.js';
+import { nameOf, type Primary, type PrimarySettings } from './primary.js';
+import { scanKeys, scanPrefixes } from './scans.js';
 import type { ClusterSeeds } from './source.js';
 
 const MAX_HOPS = 8;
 /** While a slot changes hands, two nodes can point at each other for a moment. */
 const HOP_PAUSE = 10;
-/** Enough keys that nearly every shard has one. */
-const PING_KEYS = Array.from({ length: 32 }, (_, index) => `ping-${index}`);
 
 /** One app's connections to a Cluster. Each shard is served on its own, so one in trouble delays no other. */
 export class ClusterConnection implements StoreConnection {
   private readonly names: KeyNames;
   private readonly shards: ClusterShards;
-  private readonly hints: Link;
+  private readonly hints: Hints;
 
-  constructor(cluster: ClusterSeeds, settings: Omit<PrimarySettings, 'reset'>, context: StoreContext) {
-    this.names = settings.script.names;
-    const reset = (): void => {
-      this.hints.drop();
-      context.listener.reset();
-    };
-    this.shards = new ClusterShards(cluster, { ...settings, reset });
+  constructor(seeds: ClusterSeeds, settings: PrimarySettings, context: StoreContext) {
+    this.names = settings.names;
+    this.shards = new ClusterShards(seeds, settings, () => this.hints.reset());
     // PUBLISH reaches every node, so any will do.
-    const anyNode = { db: 0, create: () => this.shards.anyNode().create(false) };
-    this.hints = listenForHints(anyNode, settings.script, context);
+    const anyNode = { db: 0, create: () => this.shards.anyNode().create() };
+    const isProof = (key: string): boolean =>
+      this.shards.ownerOf(slotOf(this.names.name('lock', key)))?.grantsAtOnce ?? false;
+    this.hints = new Hints(anyNode, settings, context, isProof);
+  }
+
+  get deliversHints(): boolean {
+    return this.hints.complete;
   }
 
   execute(operations: readonly Operation[], answer: Answer): void {
@@ -49,11 +50,8 @@ export class ClusterConnection implements StoreConnection {
   async ping(): Promise<void> {
     const { shards } = this;
     if (shards.serving.size === 0) await shards.refresh();
-    const keys = new Map(
-      PING_KEYS.map((key) => [shards.ownerOf(this.slotOf({ type: 'inspect', key })), key]),
-    );
     try {
-      await firstSuccess([...keys].flatMap(([primary, key]) => primary?.ping(key) ?? []));
+      await firstSuccess([...shards.serving].map((primary) => primary.ping()));
     } catch (error) {
       shards.suspect = true;
       throw error;
@@ -62,27 +60,26 @@ export class ClusterConnection implements StoreConnection {
 
   async *scan(kind: 'lock' | 'record', keyPrefix: string): AsyncIterable<string[]> {
     await this.shards.refresh();
-    for (const primary of this.shards.serving) yield* primary.scan(kind, keyPrefix);
+    for (const primary of this.shards.serving) yield* scanKeys(primary, this.names, kind, keyPrefix);
+  }
+
+  async *scanPrefixes(): AsyncIterable<string[]> {
+    await this.shards.refresh();
+    for (const primary of this.shards.serving) yield* scanPrefixes(primary);
   }
 
   async close(): Promise<void> {
     await Promise.all([this.shards.close(), this.hints.close()]);
   }
 
-  private slotOf({ type, key }: Operation): number {
-    return slotOf(this.names.name(type === 'advance' ? 'record' : 'lock', key));
-  }
-
   /** One script call for each slot, and one write to the socket for each node. */
   private route(job: Job): void {
-    const bySlot = new Map<number, number[]>();
-    job.operations.forEach((operation, index) => {
-      const slot = this.slotOf(operation);
-      if (!bySlot.get(slot)?.push(index)) bySlot.set(slot, [index]);
-    });
-    const sockets = [...bySlot.keys()].map((slot) => this.shards.ownerOf(slot)?.link.ready?.stream);
+    const { shards, names } = this;
+    const parts = split(job, (operation) => slotOf(nameOf(operation, names)));
+    const sockets =
+      parts.length > 1 ? [...shards.serving].map(({ link }) => link.ready && socketOf(link.ready)) : [];
     for (const socket of sockets) socket?.cork();
-    for (const [slot, indexes] of bySlot) this.send(this.shards.ownerOf(slot), partOf(job, indexes), slot, 0);
+    for (const [slot, part] of parts) this.send(shards.ownerOf(slot), part, slot, 0);
     for (const socket of sockets) socket?.uncork();
   }
 
@@ -90,9 +87,9 @@ export class ClusterConnection implements StoreConnection {
     const answer = (index: number, outcome: Reply | Error): void => {
       if (!(outcome instanceof Error)) return job.answer(index, outcome);
       if (!(outcome instanceof Redirection) || outcome.kind === 'MOVED') this.shards.suspect = true;
-      // An operation may have been applied before the repeat for its replicas was redirected.
-      const fail = (error: unknown): void => job.answer(index, explain(error, false));
-      if (!(outcome instanceof Redirection)) return hops === 0 ? job.answer(index, outcome) : fail(outcome);
+      if (!(outcome instanceof Redirection)) return job.answer(index, outcome);
+      // A node that redirects has not applied the operation.
+      const fail = (error: unknown): void => job.answer(index, explain(error, true));
       if (hops === MAX_HOPS) return fail(outcome);
       // Alone, because a slot on the move can have some keys of a script here and some there.
       this.follow(outcome, primary, partOf(job, [index]), slot, hops + 1).catch(fail);

@@ -1,9 +1,9 @@
+import { setMaxListeners } from 'node:events';
 import type { Redis } from 'ioredis';
 import { StoreError } from '../store.js';
 import type { ClientFactory } from './client-factory.js';
 import { explain, firstSuccess } from './failures.js';
-import { Link } from './link.js';
-import type { ClusterSeeds } from './source.js';
+import { withConnection } from './link.js';
 
 /** Slots `from` to `to`, and the `host:port` of the nodes that serve them. */
 export interface SlotRange {
@@ -35,18 +35,14 @@ export async function discoverLayout(
   nodes: readonly ClientFactory[],
   signal?: AbortSignal,
 ): Promise<SlotRange[]> {
-  const links = nodes.map((clients) => new Link(clients));
-  const closeAll = (): void => links.forEach((link) => void link.close());
-  signal?.addEventListener('abort', closeAll);
+  const done = new AbortController();
+  setMaxListeners(0, done.signal);
+  const abort = (): void => done.abort();
+  signal?.addEventListener('abort', abort);
   try {
-    return await firstSuccess(links.map(async (link) => readLayout(await link.open())));
+    return await firstSuccess(nodes.map((node) => withConnection(node, readLayout, done.signal)));
   } finally {
-    signal?.removeEventListener('abort', closeAll);
-    closeAll();
+    signal?.removeEventListener('abort', abort);
+    abort();
   }
-}
-
-export function clientsAt(cluster: ClusterSeeds, address: string): ClientFactory {
-  const colon = address.lastIndexOf(':');
-  return cluster.node(address.slice(0, colon), Number(address.slice(colon + 1)));
 }

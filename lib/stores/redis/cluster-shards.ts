@@ -1,9 +1,10 @@
 import { clearInterval, setInterval } from 'node:timers';
+import slotOf from 'cluster-key-slot';
 import { now } from '../../support/clock.js';
 import { STORE_TIMEOUT } from '../protocol.js';
 import { StoreError } from '../store.js';
 import type { ClientFactory } from './client-factory.js';
-import { clientsAt, discoverLayout, readLayout, type SlotRange } from './cluster-layout.js';
+import { discoverLayout, readLayout, type SlotRange } from './cluster-layout.js';
 import { firstSuccess } from './failures.js';
 import { Primary, type PrimarySettings } from './primary.js';
 import type { ClusterSeeds } from './source.js';
@@ -13,7 +14,7 @@ const SLOTS = 16_384;
 const ALERT_INTERVAL = 200;
 const CALM_INTERVAL = 2000;
 /** How many nodes are asked for the layout at a time. */
-const WITNESSES = 2;
+const NODES_ASKED = 2;
 
 /** The primaries of a Cluster and the slots that each serves, kept up to date. */
 export class ClusterShards {
@@ -31,8 +32,10 @@ export class ClusterShards {
   private readonly timer = setInterval(() => this.tick(), ALERT_INTERVAL);
 
   constructor(
-    private readonly cluster: ClusterSeeds,
+    private readonly seeds: ClusterSeeds,
     private readonly settings: PrimarySettings,
+    /** Writes may have been lost. */
+    private readonly reset: () => void,
   ) {
     this.tick();
   }
@@ -45,7 +48,7 @@ export class ClusterShards {
   at(address: string): Primary {
     let entry = this.byAddress.get(address);
     if (!entry) {
-      entry = { primary: new Primary(clientsAt(this.cluster, address), this.settings), neededAt: 0 };
+      entry = { primary: this.connect(address), neededAt: 0 };
       if (this.closing.signal.aborted) void entry.primary.close();
       this.byAddress.set(address, entry);
     }
@@ -62,9 +65,9 @@ export class ClusterShards {
 
   /** Some node of the Cluster, and another the next time. */
   anyNode(): ClientFactory {
-    const { seeds } = this.cluster;
+    const { seeds } = this;
     const index = this.turn++ % (this.addresses.length + seeds.length);
-    return seeds[index] ?? clientsAt(this.cluster, this.addresses[index - seeds.length] as string);
+    return seeds[index] ?? seeds[0].at(this.addresses[index - seeds.length] as string);
   }
 
   refresh(): Promise<void> {
@@ -79,6 +82,29 @@ export class ClusterShards {
     await Promise.all([...this.byAddress.values()].map(({ primary }) => primary.close()));
   }
 
+  private connect(address: string): Primary {
+    const primary: Primary = new Primary(this.seeds[0].at(address), this.settings, {
+      authority: { confirms: () => this.majorityNames(address) },
+      serves: (name) => this.owners[slotOf(name)] === primary,
+      reset: this.reset,
+    });
+    return primary;
+  }
+
+  /** Whether more than half of the primaries say that the node at `address` is one of them. */
+  private majorityNames(address: string): Promise<boolean> {
+    const voters = [...this.serving];
+    let votes = 0;
+    return new Promise((resolve) => {
+      const asked = voters.map(async ({ link }) => {
+        const layout = await readLayout(await link.open());
+        if (!layout.some(({ primary }) => primary === address)) this.suspect = true;
+        else if (++votes > voters.length / 2) resolve(true);
+      });
+      void Promise.allSettled(asked).then(() => resolve(false));
+    });
+  }
+
   private tick(): void {
     const troubled =
       this.suspect || this.serving.size === 0 || [...this.serving].some(({ link }) => !link.ready);
@@ -90,15 +116,16 @@ export class ClusterShards {
     this.readAt = now();
     const ready = [...this.serving].flatMap(({ link }) => link.ready ?? []);
     const start = this.turn++ % ready.length;
-    const witnesses = [...ready.slice(start), ...ready.slice(0, start)].slice(0, WITNESSES);
+    const asked = [...ready.slice(start), ...ready.slice(0, start)].slice(0, NODES_ASKED);
     try {
-      return await firstSuccess(witnesses.map(readLayout));
+      return await firstSuccess(asked.map(readLayout));
     } catch {
       const { signal } = this.closing;
       if (signal.aborted) throw new StoreError('the connection is closed', { untouched: true });
-      const { seeds } = this.cluster;
-      const others = Array.from({ length: Math.min(WITNESSES, this.addresses.length) }, () => this.anyNode());
-      return discoverLayout([...new Set([...seeds, ...others])], signal);
+      const others = Array.from({ length: Math.min(NODES_ASKED, this.addresses.length) }, () =>
+        this.anyNode(),
+      );
+      return discoverLayout([...new Set([...this.seeds, ...others])], signal);
     }
   }
 

@@ -1,10 +1,13 @@
+import type { Redis } from 'ioredis';
 import { toError } from '../../errors.js';
 import { StoreError } from '../store.js';
+import { socketOf } from './ioredis-internals.js';
 
-export const TOO_OLD = 'Locks need Redis 7 or later, or Valkey.';
-export const IS_CLUSTER = 'Give an ioredis Cluster, or { cluster: [its addresses] }, as redis.';
+export const CLOSED = 'Redis closed the connection';
+export const SILENT = 'Redis does not answer';
+export const TOO_OLD = 'Locks need Redis 6 or later, or Valkey.';
 
-/** Replies that last until somebody changes a setting, with what to change. */
+/** Replies that last until somebody changes a setting, with what to change. The first that fits is used. */
 const REFUSALS: [RegExp, string][] = [
   [/WRONGPASS|NOAUTH|invalid password/, 'Check the user name and password.'],
   [
@@ -13,15 +16,26 @@ const REFUSALS: [RegExp, string][] = [
   ],
   [/^ERR (DB index|SELECT is not allowed)/, 'Choose a database that this server has.'],
   [/^ERR Error compiling script/, TOO_OLD],
-  [/^ERR unknown command/, 'Locks need a server that has this command.'],
+  [
+    /bad lua script for redis cluster/i,
+    'This proxy checks the text of scripts. Set its parameter script_check_enable to 0.',
+  ],
+  [
+    /unknown (redis )?command|command is not allowed from script/i,
+    'Locks need a server that runs Lua scripts, and allows in them the commands listed in docs/redis.md.',
+  ],
   [/^ERR This instance has cluster support disabled/, 'Give its URL as redis, and not a Cluster.'],
-  [/^(MOVED|ASK) /, `This server is part of a Cluster. ${IS_CLUSTER}`],
-  [/^CROSSSLOT/, `${IS_CLUSTER} Behind a sharding proxy, use a prefix with a hash tag, such as '{lock}:'.`],
 ];
+
+/** How Redis and sharding proxies refuse a script whose keys are in several slots. */
+const CROSS_SLOT = /CROSSSLOT|same slot/i;
 
 /** Replies that Redis gives in place of running a command. An error from inside a script says so at its end. */
 const NOT_RUN =
-  /^(NOPERM|NOAUTH|NOSCRIPT|READONLY|LOADING|BUSY|MASTERDOWN|NOREPLICAS|MISCONF|CLUSTERDOWN|CROSSSLOT|MOVED|ASK|TRYAGAIN) (?!.*script: )/s;
+  /^(NOPERM|NOAUTH|NOSCRIPT|LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|CROSSSLOT|MOVED|ASK|TRYAGAIN) (?!.*script: )/s;
+/** These stop a script at its first write. Redis 6 puts words of its own before them. */
+const NOT_WRITTEN =
+  /(?:^|^ERR Error running script.* -)((?:READONLY|NOREPLICAS|MISCONF) .*?)(?: script: .*)?$/s;
 
 /** A Cluster node says that an operation belongs elsewhere, or cannot share a script with others just now. */
 export class Redirection extends StoreError {
@@ -48,29 +62,58 @@ export function explain(error: unknown, untouched?: boolean): StoreError {
   }
   const { message, code } = toError(error) as NodeJS.ErrnoException;
   // Node reports a host whose addresses all refuse with a code and no message.
-  const text = (message || String(code))
+  const unwritten = NOT_WRITTEN.exec(message)?.[1];
+  const text = (unwritten ?? (message || String(code)))
     .replace(/, with args beginning with.*/s, '')
-    .replace(/ the '.*' key$/s, ' a lock key');
+    .replace(/ the '.*' key$/s, ' a lock key')
+    // Proxies go on to list the keys.
+    .replace(
+      new RegExp(`.*(?:${CROSS_SLOT.source}).*`, 'is'),
+      'CROSSSLOT the keys of a script are in several slots',
+    );
   const advice = REFUSALS.find(([pattern]) => pattern.test(text))?.[1];
   return new StoreError(advice ? `${text.replace(/\.$/, '')}. ${advice}` : text, {
-    untouched: untouched ?? NOT_RUN.test(text),
+    untouched: untouched ?? (unwritten !== undefined || NOT_RUN.test(text)),
     permanent: advice !== undefined,
   });
 }
 
+/** A server that expects TLS hangs up on plain text. One that does not is silent, or answers in plain text. */
+export function withTlsAdvice(failure: StoreError, client: Redis): StoreError {
+  const { message } = failure;
+  // A TLS alert has 7 bytes. A server that has sent more has understood us.
+  if ((socketOf(client)?.bytesRead ?? 0) > 7) return failure;
+  const { tls } = client.options;
+  const suspect = tls
+    ? /wrong version number|packet length too long|before secure TLS/.test(message) ||
+      (message === SILENT && socketOf(client)?.connecting === false)
+    : message === CLOSED || /ECONNRESET|EPIPE|Connection is closed|Protocol error/.test(message);
+  if (!suspect) return failure;
+  const advice = tls
+    ? 'The TLS handshake did not finish. If this port has no TLS, use redis:// and no tls option.'
+    : 'If this port expects TLS, use rediss:// or the tls option.';
+  return new StoreError(`${message.trim().replace(/\.$/, '')}. ${advice}`, { untouched: true });
+}
+
+/** Whether the server gave this error as its answer, as opposed to a failure of the connection. */
+export function isReply(error: unknown): boolean {
+  return toError(error).name === 'ReplyError';
+}
+
 /** Whether the server lacks a command, or keeps it from this user. */
 export function isWithheld(error: unknown): boolean {
-  const { name, message } = toError(error);
+  const { message } = toError(error);
   return (
-    name === 'ReplyError' &&
-    /NOPERM|unknown|unsupported|disabled|not (supported|allowed|available)/i.test(message)
+    isReply(error) && /NOPERM|unknown|unsupported|disabled|not (support|allowed|available)/i.test(message)
   );
 }
 
-/** Whether the server has stopped being the primary, so that a new connection may lead to a better one. */
-export function isDemotion(error: unknown): boolean {
-  return /^(READONLY|MASTERDOWN|UNBLOCKED|NOAUTH|ERR WAIT cannot be used with replica)/.test(
-    toError(error).message,
+/** Whether the server is no longer what the connection found it to be, so that a new one has to check again. */
+export function needsNewConnection(error: unknown): boolean {
+  const { message } = explain(error);
+  return (
+    /^(READONLY|MASTERDOWN|UNBLOCKED|NOAUTH|ERR WAIT cannot be used with replica)/.test(message) ||
+    CROSS_SLOT.test(message)
   );
 }
 

@@ -1,50 +1,94 @@
 import type { Redis } from 'ioredis';
-import { now } from '../../support/clock.js';
-import type { Operation } from '../operations.js';
+import type { Inspect, Operation } from '../operations.js';
 import { StoreError } from '../store.js';
-import type { ClientFactory } from './client-factory.js';
-import { decodeReply } from './codec.js';
-import { explain, isDemotion } from './failures.js';
-import { Link } from './link.js';
-import { ReplicaCensus } from './replica-census.js';
-import { ReplicaConfirmer } from './replica-confirmer.js';
-import { failAll, isScriptMissing, type Job, partOf, type Script } from './script.js';
+import type { ClientSource } from './client-factory.js';
+import { ClockMark } from './clock-mark.js';
+import { isRenewal } from './confirmed-writes.js';
+import type { Dialect, ScriptMode } from './dialect.js';
+import { isReply } from './failures.js';
+import { Grace } from './grace.js';
+import { failAll, type Job, refuseGrants, split } from './job.js';
+import type { KeyNames } from './key-names.js';
+import { Link, writeTogether } from './link.js';
+import type { Authority } from './primary-check.js';
+import { expectClusterUp, isClusterNode, PROBES, readFirstFacts, takesSeveralSlots } from './probes.js';
+import { Replication } from './replication.js';
+import { Script } from './script.js';
 import { ServerFacts } from './server-facts.js';
 
-/** How long holders get to put their holds back on a server that may have lost them. */
-const GRACE = 2000;
+/** A Cluster node serves no keys for this long after it starts. */
+const CLUSTER_START = 2000;
 
+/** What is the same for all primaries of one app. */
 export interface PrimarySettings {
-  readonly script: Script;
+  readonly dialect: Dialect;
+  readonly names: KeyNames;
+  /** Starts the name of every key of ours. */
+  readonly prefix: string;
   readonly replicas: number | undefined;
   readonly allowEviction: boolean;
+}
+
+/** What a primary needs from the connection that it belongs to. */
+export interface PrimaryOwner {
+  readonly authority: Authority;
+  /** Whether a Redis key is in a slot of this server. */
+  serves(name: string): boolean;
   /** Writes may have been lost. */
   reset(): void;
+  /** The server has turned out to be a Cluster node. Absent if it is known to be one. */
+  readonly foundCluster?: () => void;
 }
 
 /** The server that takes the writes for some keys: the only one, the one that Sentinel names, or a Cluster shard. */
 export class Primary {
   readonly link: Link;
-  private readonly census: ReplicaCensus;
-  private readonly confirmer: ReplicaConfirmer;
-  private known = false;
+  private readonly script: Script;
+  private readonly clustered: boolean;
+  private readonly grace = new Grace();
+  private readonly mark: ClockMark;
+  private readonly replication: Replication;
+  private everConnected = false;
   private facts: ServerFacts | undefined;
   private evictionRisk: StoreError | undefined;
-  private graceEnd = 0;
+  private withoutTtl = false;
+  /** It is a sharding proxy. Those differ in how they hash, so only operations on one key can share a script. */
+  private oneKeyPerScript = false;
 
   constructor(
-    clients: ClientFactory,
+    clients: ClientSource,
     private readonly settings: PrimarySettings,
+    private readonly owner: PrimaryOwner,
   ) {
-    this.link = new Link(clients, {
+    const { dialect, names, prefix, replicas: fixed } = settings;
+    const { authority } = owner;
+    const main = new Link(clients, {
       prepare: (client) => this.prepare(client),
       heartbeat: (client) => this.heartbeat(client),
-      watchFailover: true,
     });
-    // Before it may grant with fewer replicas, Sentinel or DNS is asked whether it is still the primary.
-    this.census = new ReplicaCensus(clients, settings.replicas, () => this.link.ready && this.link.drop());
-    this.confirmer = new ReplicaConfirmer(clients, settings.script, this.census);
-    this.link.start();
+    this.link = main;
+    this.clustered = !owner.foundCluster;
+    this.script = new Script(dialect, names, () => this.mode());
+    this.mark = new ClockMark({
+      prefix,
+      serves: (name) => owner.serves(name),
+      withoutTtl: () => this.withoutTtl,
+    });
+    this.replication = new Replication({
+      clients,
+      main,
+      script: this.script,
+      mark: this.mark,
+      authority,
+      fixed,
+    });
+    main.start();
+  }
+
+  /** Whether a grant counts as soon as the server has made it, so that a hint is proof of one. */
+  get grantsAtOnce(): boolean {
+    const { link, replication, grace, evictionRisk } = this;
+    return link.ready !== undefined && !replication.replicas.mustConfirm && !grace.active && !evictionRisk;
   }
 
   execute(job: Job): void {
@@ -56,137 +100,110 @@ export class Primary {
       );
       return;
     }
-    const objection = this.objection();
-    const admitted = objection ? withoutGrants(job, objection) : job;
-    if (admitted.operations.length > 0) this.send(client, admitted, false);
+    const admitted = this.mark.raiseFloors(this.admit(job));
+    if (admitted.operations.length === 0) return;
+    if (!this.oneKeyPerScript) return this.send(client, admitted);
+    const parts = split(admitted, (operation) => nameOf(operation, this.settings.names));
+    writeTogether(client, () => parts.forEach(([, part]) => this.send(client, part)));
   }
 
-  /** Rejects unless a lock on `key` could be taken, now or when the grace is over. */
-  async ping(key: string): Promise<void> {
+  /** Rejects unless a lock could be taken here, now or when the grace is over. */
+  async ping(): Promise<void> {
     const client = await this.link.open();
     try {
       if (this.evictionRisk) await this.refresh(client);
       if (this.evictionRisk) throw this.evictionRisk;
-      await this.settings.script.run(client, [{ type: 'inspect', key }]);
-      await this.confirmer.ping();
+      await this.script.run(client, [this.probe()]);
+      await this.replication.replicas.ping();
     } catch (error) {
-      if (isDemotion(error)) this.link.drop(client, error);
-      throw this.settings.script.failure(error);
+      throw this.script.failure(this.link, client, error);
     }
   }
 
-  async *scan(kind: 'lock' | 'record', keyPrefix: string): AsyncIterable<string[]> {
-    const { names } = this.settings.script;
-    const client = await this.link.open();
-    try {
-      for await (const page of client.scanStream({ match: names.pattern(kind, keyPrefix), count: 500 })) {
-        yield (page as string[]).flatMap((name) => names.key(kind, name) ?? []);
-      }
-    } catch (error) {
-      throw explain(error);
-    }
-  }
-
-  /** It stands in for a server that this client knew, and may lack what that one had. */
+  /** It stands in for a server that this process knew, and may lack what that one had. */
   takeOver(): void {
-    this.graceEnd = now() + GRACE;
-    this.settings.reset();
+    this.grace.beginAfterFault();
+    this.owner.reset();
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.link.close(), this.census.close(), this.confirmer.close()]);
+    await Promise.all([this.link.close(), this.replication.close()]);
   }
 
-  private send(client: Redis, job: Job, inFull: boolean): void {
-    const { operations, answer } = job;
-    for (const each of operations) if (each.type === 'renew' && each.lease > 0) this.link.hurry(each.lease);
-    this.settings.script.call(client, job, inFull).then(
-      (replies) => {
-        if (this.census.required > 0) return this.confirmer.answer(job, replies);
-        for (let index = 0; index < operations.length; index++) {
-          answer(index, decodeReply(operations[index] as Operation, replies[index]));
-        }
-      },
-      (error: unknown) => {
-        if (isScriptMissing(error) && !inFull) return this.send(client, job, true);
-        if (isDemotion(error)) this.link.drop(client, error);
-        failAll(job, this.settings.script.failure(error));
-      },
-    );
+  private admit(job: Job): Job {
+    if (this.evictionRisk) return refuseGrants(job, this.evictionRisk);
+    return this.grace.active ? this.grace.admit(job) : job;
   }
 
-  /** Why nothing new may be granted just now. */
-  private objection(): StoreError | undefined {
-    if (this.evictionRisk || this.graceEnd === 0) return this.evictionRisk;
-    if (now() < this.graceEnd) {
-      return new StoreError(
-        'Redis has just restarted or failed over, and holders are putting their locks back',
-        {
-          untouched: true,
-        },
-      );
-    }
-    this.graceEnd = 0;
-    return undefined;
+  private send(client: Redis, job: Job): void {
+    const { replicas, writes } = this.replication;
+    for (const operation of job.operations) if (isRenewal(operation)) this.link.hurry(operation.lease);
+    if (replicas.mustConfirm || writes.isBusy) writes.execute(job);
+    else this.script.send(this.link, client, job);
+  }
+
+  mode(): ScriptMode {
+    return { clustered: this.clustered, withoutTtl: this.withoutTtl, grantsInHints: this.grantsAtOnce };
+  }
+
+  /** An operation that changes nothing, on a key of this server if there is one. */
+  private probe(): Inspect {
+    const { names } = this.settings;
+    return PROBES.find((probe) => this.owner.serves(nameOf(probe, names))) ?? (PROBES[0] as Inspect);
   }
 
   private async prepare(client: Redis): Promise<void> {
-    const { script } = this.settings;
-    const facts = await ServerFacts.read(client);
-    const unfitness = facts?.unfitness(script.clustered);
-    if (unfitness) throw unfitness;
-    // Loading the script first keeps batches in order, which a retry after NOSCRIPT does not.
-    await script.run(client, []);
-    if (script.clustered) await expectClusterUp(client, script);
-    const history = facts?.history;
-    const same = history !== undefined && history === this.facts?.history;
-    await this.census.begin(client, facts?.replicas, history !== undefined && !same);
-    this.learn(facts);
-    if (this.known) this.confirmer.reconnect();
+    const facts = await readFirstFacts(client);
+    if (this.owner.foundCluster && (await isClusterNode(client, facts))) {
+      this.owner.foundCluster();
+      throw new StoreError('This server has become part of a Cluster.', { untouched: true });
+    }
+    if (facts?.unfitness) throw facts.unfitness;
+    const previous = this.facts;
+    this.chooseStoredForm(facts);
+    // Both load the script. That keeps the first batches in order, which a retry after NOSCRIPT does not.
+    if (this.clustered) await expectClusterUp(client, this.script, this.probe());
+    else this.oneKeyPerScript = !(await takesSeveralSlots(client, this.script));
+    await this.mark.read(client, facts?.run).catch((error: Error) => isReply(error) || Promise.reject(error));
+    const same = facts?.history !== undefined && facts.history === previous?.history;
+    await this.replication.begin(client, facts, facts?.history !== undefined && !same);
+    this.facts = facts;
+
     // The grace counts from when holders can reach it, also if it took over before the first connection was made.
-    if (this.known ? !same : this.graceEnd > 0) this.takeOver();
-    this.known = true;
+    if (this.everConnected ? !same : this.grace.followsFault) this.takeOver();
+    else if (!this.everConnected && facts)
+      this.grace.join(facts.uptime - (this.clustered ? CLUSTER_START : 0));
+    this.everConnected = true;
   }
 
-  private heartbeat(client: Redis): Promise<unknown> {
-    const { script } = this.settings;
-    if (script.clustered) expectClusterUp(client, script).catch((error) => this.link.drop(client, error));
-    return this.facts ? this.refresh(client) : client.ping();
+  private async heartbeat(client: Redis): Promise<void> {
+    if (this.clustered) {
+      expectClusterUp(client, this.script, this.probe()).catch((error) => this.link.drop(client, error));
+    }
+    await (this.facts ? this.refresh(client) : client.ping());
+    if (client === this.link.ready) await this.replication.update(this.facts);
   }
 
   private async refresh(client: Redis): Promise<void> {
     const facts = await ServerFacts.read(client);
     if (client !== this.link.ready) return;
-    const unfitness = facts?.unfitness(this.settings.script.clustered);
     // Without INFO, or behind a proxy that has switched servers, all must be checked anew.
-    if (!facts || unfitness || facts.run !== this.facts?.run) return this.link.drop(client, unfitness);
-    this.learn(facts);
-    this.census.record(facts.replicas);
-  }
-
-  private learn(facts: ServerFacts | undefined): void {
+    if (!facts || facts.unfitness || facts.run !== this.facts?.run)
+      return this.link.drop(client, facts?.unfitness);
     this.facts = facts;
-    this.evictionRisk = this.settings.allowEviction ? undefined : facts?.evictionRisk;
+    this.chooseStoredForm(facts);
+  }
+
+  /** A server that does not show its policy is treated like most hosted ones, which evict keys that have a TTL. */
+  private chooseStoredForm(facts: ServerFacts | undefined): void {
+    const { allowEviction, dialect } = this.settings;
+    if (allowEviction) return;
+    this.evictionRisk = facts?.evictionRisk(!dialect.needsTtl);
+    this.withoutTtl = !dialect.needsTtl && facts?.eviction !== 'none';
   }
 }
 
-/**
- * A node refuses all keys for some seconds after it starts, which must not use up the grace. It also does when it is
- * cut off from the others, which is an idle holder's only sign that a replica is taking over.
- */
-async function expectClusterUp(client: Redis, script: Script): Promise<void> {
-  await script.run(client, [{ type: 'inspect', key: 'ping' }]).catch((error: Error) => {
-    if (error.message.startsWith('CLUSTERDOWN The cluster is down')) throw error;
-  });
-}
-
-/** Fails the operations that could give somebody a new right, and gives the rest. */
-function withoutGrants(job: Job, objection: StoreError): Job {
-  const rest: number[] = [];
-  job.operations.forEach((operation, index) => {
-    const grants = operation.type === 'acquire' || (operation.type === 'advance' && operation.version > 0);
-    if (grants) job.answer(index, objection);
-    else rest.push(index);
-  });
-  return partOf(job, rest);
+/** The Redis key that decides where an operation belongs. */
+export function nameOf({ type, key }: Operation, names: KeyNames): string {
+  return names.name(type === 'advance' ? 'record' : 'lock', key);
 }

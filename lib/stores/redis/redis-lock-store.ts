@@ -6,7 +6,7 @@ import type { RedisSource } from './source.js';
 export type { RedisLockStoreOptions };
 
 /**
- * Keeps locks in Redis 7 or later, or Valkey: one server, Sentinel or Cluster. It opens connections of its own,
+ * Keeps locks in Redis 6 or later, or Valkey: one server, Sentinel or Cluster. It opens connections of its own,
  * also when given a client.
  */
 export class RedisLockStore implements LockStore {

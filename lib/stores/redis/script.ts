@@ -1,85 +1,72 @@
 import { createHash } from 'node:crypto';
-import { Command, Redis } from 'ioredis';
+import type { Redis } from 'ioredis';
 import { toError } from '../../errors.js';
 import type { Operation } from '../operations.js';
-import type { Answer } from '../store.js';
-import type { Dialect } from './dialect.js';
-import { explain, redirectionIn } from './failures.js';
+import { decodeReply } from './codec.js';
+import type { Dialect, ScriptMode } from './dialect.js';
+import { explain, needsNewConnection, redirectionIn } from './failures.js';
+import { followUp } from './follow-up.js';
+import { failAll, type Job } from './job.js';
 import type { KeyNames } from './key-names.js';
+import type { Link } from './link.js';
 
-/** Operations that go in one script call. In a Cluster they share a slot. */
-export interface Job {
-  readonly operations: readonly Operation[];
-  readonly answer: Answer;
-  /** They were sent here by ASK, because their slot is on its way to this node. */
-  readonly asking?: boolean;
-}
-
-export function failAll({ operations, answer }: Job, failure: Error): void {
-  for (let index = 0; index < operations.length; index++) answer(index, failure);
-}
-
-/** The picked operations of a job, as a job of their own. */
-export function partOf({ operations, answer, asking }: Job, indexes: readonly number[]): Job {
-  return {
-    operations: indexes.map((index) => operations[index] as Operation),
-    answer: (index, outcome) => answer(indexes[index] as number, outcome),
-    asking,
-  };
-}
-
-export function isScriptMissing(error: unknown): boolean {
-  return toError(error).message.startsWith('NOSCRIPT');
-}
-
-/** `client.call`, less its flattening of `args`, which is a tenth of what a lone lock costs this process. */
-function send(client: Pick<Redis, 'call'>, name: string, args: string[]): unknown {
-  // A client from another copy of ioredis needs a Command from that copy.
-  if (!(client instanceof Redis)) return client.call(name, args);
-  const command = new Command(name, [], { replyEncoding: 'utf8' });
-  command.args = args;
-  const reply = client.sendCommand(command);
-  // Our clients write at once and never resend. Left in, the text would stay alive until a full collection.
-  args.length = 0;
-  return reply;
-}
-
-/** Calls the script of a dialect. */
+/** Calls the script of a dialect on one server. */
 export class Script {
   private readonly hash: string;
 
   constructor(
-    readonly dialect: Dialect,
-    readonly names: KeyNames,
-    readonly clustered: boolean,
+    private readonly dialect: Dialect,
+    private readonly names: KeyNames,
+    private readonly mode: () => ScriptMode,
   ) {
     this.hash = createHash('sha1').update(dialect.script).digest('hex');
   }
 
-  /** `inFull`: sends the script's text, which the server then keeps, and not its hash. */
-  call(client: Redis, { operations, asking }: Omit<Job, 'answer'>, inFull = false): Promise<unknown[]> {
-    const { dialect } = this;
-    const args = dialect.encode(inFull ? dialect.script : this.hash, operations, this.names, {
-      clustered: this.clustered,
-      withoutTtl: false,
-      grantsInHints: false,
-    });
-    if (asking) client.asking().catch(() => undefined);
-    return send(client, inFull ? 'eval' : 'evalsha', args) as Promise<unknown[]>;
+  /**
+   * Sends a job on `client`, the ready client of `link`, and answers it. If the server has forgotten the script,
+   * the job is sent again with the script's text, and `resent` is called right after that.
+   */
+  send(link: Link, client: Redis, job: Job, resent?: () => void, inFull = false): void {
+    const { operations, answer } = job;
+    const answerAll = (replies: unknown[]): void => {
+      if (replies.length > operations.length) return void followUp(client, replies).then(answerAll, fail);
+      for (let index = 0; index < operations.length; index++) {
+        answer(index, decodeReply(operations[index] as Operation, replies[index]));
+      }
+    };
+    const fail = (error: unknown): void => {
+      if (inFull || !isScriptMissing(error)) return failAll(job, this.failure(link, client, error));
+      this.send(link, client, job, undefined, true);
+      resent?.();
+    };
+    if (job.asking) client.asking().catch(() => undefined);
+    this.call(client, operations, inFull).then(answerAll, fail);
   }
 
-  /** `call` for when the order of calls does not matter. */
+  /** For operations whose order does not matter. Gives the replies as they come from the script. */
   async run(client: Redis, operations: readonly Operation[]): Promise<unknown[]> {
     try {
-      return await this.call(client, { operations });
+      return await this.call(client, operations, false);
     } catch (error) {
       if (!isScriptMissing(error)) throw error;
-      return this.call(client, { operations }, true);
+      return this.call(client, operations, true);
     }
   }
 
-  /** What a rejected call means for its operations. */
-  failure(error: unknown, untouched?: boolean): Error {
-    return (this.clustered && redirectionIn(error)) || explain(error, untouched);
+  /** Says what a rejected call means for its operations, and replaces the connection if that may help. */
+  failure(link: Link, client: Redis, error: unknown): Error {
+    if (needsNewConnection(error)) link.drop(client, error);
+    return (this.mode().clustered && redirectionIn(error)) || explain(error);
   }
+
+  /** `inFull`: sends the script's text, which the server then keeps, and not its hash. */
+  private call(client: Redis, operations: readonly Operation[], inFull: boolean): Promise<unknown[]> {
+    const { dialect } = this;
+    const args = dialect.encode(inFull ? dialect.script : this.hash, operations, this.names, this.mode());
+    return client.call(inFull ? 'eval' : 'evalsha', args) as Promise<unknown[]>;
+  }
+}
+
+function isScriptMissing(error: unknown): boolean {
+  return toError(error).message.startsWith('NOSCRIPT');
 }

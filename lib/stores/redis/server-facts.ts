@@ -1,9 +1,17 @@
 import type { Redis } from 'ioredis';
 import { StoreError } from '../store.js';
-import { IS_CLUSTER, isWithheld, TOO_OLD } from './failures.js';
+import { isWithheld, TOO_OLD } from './failures.js';
 
-/** A replica that has acknowledged nothing of a stream this long is still loading its copy of the data. */
-const LOADING_BACKLOG = 1024 * 1024;
+/** Which keys a server may delete to free memory. */
+export type Eviction = 'none' | 'with-ttl' | 'any' | 'unknown';
+
+/** A replica, as its primary sees it. */
+export interface ReplicaFacts {
+  /** It has acknowledged some data. One that is loading its first copy has not. */
+  readonly hasData: boolean;
+  /** Seconds since the primary heard from it. A healthy replica reports every second. */
+  readonly silentFor: number;
+}
 
 /** What INFO says about a server. */
 export class ServerFacts {
@@ -29,39 +37,66 @@ export class ServerFacts {
     return this.run && `${this.run} ${this.field('master_replid')}`;
   }
 
-  /** The replicas that are connected and have the data. */
-  get replicas(): number {
-    const young = Number(this.field('master_repl_offset')) < LOADING_BACKLOG;
-    const offsets = [...this.info.matchAll(/^slave\d+:.*state=online,offset=(\d+)/gm)];
-    return offsets.filter(([, offset]) => young || offset !== '0').length;
+  /** The least time for which the server has been running. INFO subtracts whole seconds, so it may give one too many. */
+  get uptime(): number {
+    return Math.max(Number(this.field('uptime_in_seconds') ?? Infinity) - 1, 0) * 1000;
+  }
+
+  get isCluster(): boolean {
+    return this.mode === 'cluster';
+  }
+
+  get replicas(): ReplicaFacts[] {
+    const lines = this.info.matchAll(/^slave\d+:.*state=online,offset=(\d+)(?:,lag=(\d+))?/gm);
+    return [...lines].map(([, offset, lag = 0]) => ({ hasData: offset !== '0', silentFor: Number(lag) }));
+  }
+
+  /** Redis keeps its backlog for an hour after the last replica has left. */
+  get hasHadReplicas(): boolean {
+    return this.field('repl_backlog_active') === '1';
+  }
+
+  get policy(): string | undefined {
+    return this.field('maxmemory_policy');
+  }
+
+  /** Hosted services may leave `maxmemory` out, so only an explicit 0 means that there is no limit. */
+  get eviction(): Eviction {
+    const { policy } = this;
+    if (policy === 'noeviction' || this.field('maxmemory') === '0') return 'none';
+    if (policy === undefined) return 'unknown';
+    return policy.startsWith('volatile-') ? 'with-ttl' : 'any';
   }
 
   /** Why this server cannot hold locks at all. */
-  unfitness(clustered: boolean): StoreError | undefined {
+  get unfitness(): StoreError | undefined {
     const version = this.field('redis_version');
-    const mode = this.field('redis_mode') ?? this.field('server_mode');
-    if (mode === 'sentinel') {
+    if (this.mode === 'sentinel') {
       return refusal('This server is a Sentinel. Give { sentinels: [{ host, port }], name } as redis.');
     }
-    if (version && parseInt(version) < 7) return refusal(`This server is Redis ${version}. ${TOO_OLD}`);
-    if (mode === 'cluster' && !clustered) return refusal(`This server is part of a Cluster. ${IS_CLUSTER}`);
+    if (version && parseInt(version) < 6) return refusal(`This server is Redis ${version}. ${TOO_OLD}`);
     // Not permanent: in a failover, the address soon leads to the new primary.
     if (this.field('role') !== 'slave') return undefined;
     return new StoreError('This server is a replica, and locks need the primary.', { untouched: true });
   }
 
-  /** Set if the server may delete a lock under its holder to free memory. */
-  get evictionRisk(): StoreError | undefined {
-    const policy = this.field('maxmemory_policy') ?? 'noeviction';
-    if (policy === 'noeviction' || !Number(this.field('maxmemory'))) return undefined;
+  /** Set if the server may delete a lock under its holder, even when locks are stored as safely as they can be. */
+  evictionRisk(worksWithoutTtl: boolean): StoreError | undefined {
+    const { eviction } = this;
+    if (eviction !== 'any' && (eviction !== 'with-ttl' || worksWithoutTtl)) return undefined;
     return refusal(
-      `Redis may evict held locks, because its maxmemory-policy is ${policy}. Set maxmemory-policy to noeviction, ` +
-        'use another server for locks, or accept the risk with new RedisLockStore(redis, { allowEviction: true }).',
+      `Redis may evict held locks, because its maxmemory-policy is ${this.policy}. Set maxmemory-policy to ` +
+        `noeviction${worksWithoutTtl ? ' or volatile-lru' : ''}, use another server for locks, or accept the risk ` +
+        'with the store option allowEviction.',
     );
   }
 
-  private field(name: string): string | undefined {
+  field(name: string): string | undefined {
     return new RegExp(`^${name}:(\\S+)`, 'm').exec(this.info)?.[1];
+  }
+
+  private get mode(): string | undefined {
+    return this.field('redis_mode') ?? this.field('server_mode');
   }
 }
 

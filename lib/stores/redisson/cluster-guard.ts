@@ -1,4 +1,4 @@
-import { partOf } from '../redis/script.js';
+import { partOf } from '../redis/job.js';
 import { type StoreConnection, StoreError } from '../store.js';
 import { hashTagOf } from './rlock-names.js';
 

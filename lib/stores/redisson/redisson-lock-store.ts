@@ -2,7 +2,7 @@ import { LockUsageError } from '../../errors.js';
 import type { LockMode } from '../../lock.js';
 import { checkOptionNames } from '../../option-checks.js';
 import { type Connector, redisConnector, type RedisLockStoreOptions } from '../redis/connector.js';
-import { type RedisSource, resolveSource } from '../redis/source.js';
+import type { RedisSource } from '../redis/source.js';
 import type { LockStore, StoreConnection, StoreContext } from '../store.js';
 import { guardCluster } from './cluster-guard.js';
 import { redissonDialect } from './dialect.js';
@@ -26,10 +26,9 @@ export class RedissonLockStore implements LockStore {
     if (typeof namePrefix !== 'string')
       throw new LockUsageError("namePrefix must be a text, such as 'shop:'.");
     const start = namePrefix.trim();
-    const connect = redisConnector(redis, shared, redissonDialect(start));
-    this.#connect = resolveSource(redis).cluster
-      ? (context) => guardCluster(connect(context), start)
-      : connect;
+    this.#connect = redisConnector(redis, shared, redissonDialect(start), (cluster) =>
+      guardCluster(cluster, start),
+    );
   }
 
   connect(context: StoreContext): StoreConnection {

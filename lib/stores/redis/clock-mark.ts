@@ -1,0 +1,92 @@
+import type { Redis } from 'ioredis';
+import { now } from '../../support/clock.js';
+import type { Job } from './job.js';
+
+/** No token is more than this many microseconds past the last mark, since a grant renews a mark that is old. */
+const MARGIN = 3_000_000;
+const OLD = 1500;
+/** The mark must outlast the largest difference between two servers' clocks. */
+const LIFE = 86_400_000;
+/** How many names are tried to find one in a slot of this server. */
+const MOST_NAMES = 2000;
+
+/**
+ * The mark is "time floor server". ARGV: this server, whether to create the mark, and its TTL or 0 for none.
+ * The reply is the floor. The SET is in a pcall because a server whose memory is full refuses it.
+ */
+const SCRIPT = `local clock, mark = redis.call('TIME'), redis.call('GET', KEYS[1])
+if not mark and ARGV[2] == '0' then return 0 end
+local now = clock[1] * 1000000 + clock[2]
+local time, floor, server = string.match(mark or '0 0 ', '^(%d+) (%d+) (.*)')
+time, floor = tonumber(time), tonumber(floor)
+if mark and (server ~= ARGV[1] or now < time) then floor = math.max(time, floor) + ${MARGIN} end
+mark = string.format('%d %d %s', now, floor, ARGV[1])
+if ARGV[3] == '0' then redis.pcall('SET', KEYS[1], mark) else redis.pcall('SET', KEYS[1], mark, 'PX', ARGV[3]) end
+return floor`;
+
+export interface ClockMarkSettings {
+  readonly prefix: string;
+  /** Whether a Redis key is in a slot of this server. */
+  serves(name: string): boolean;
+  withoutTtl(): boolean;
+}
+
+/**
+ * Keeps tokens rising when a failover leads to a server whose clock is behind. Tokens come from the server's clock, so
+ * a primary with replicas keeps its time in a key. Its successor finds that key, and takes a floor for tokens from it.
+ */
+export class ClockMark {
+  private floor = 0;
+  private server = '';
+  private name: string | undefined;
+  private writtenAt = -Infinity;
+
+  constructor(private readonly settings: ClockMarkSettings) {}
+
+  /** Learns the floor on a new connection. `server` tells this server from its predecessor. */
+  read(client: Redis, server = ''): Promise<void> {
+    this.server = server;
+    this.name = undefined;
+    this.writtenAt = -Infinity;
+    return this.run(client, false);
+  }
+
+  /** Always writes, so a WAIT that follows counts only the replicas that are in step. */
+  write(client: Redis): void {
+    this.writtenAt = now();
+    this.run(client, true).catch(() => undefined);
+  }
+
+  /** For just before grants: the mark then reaches the replicas with them. */
+  writeIfOld(client: Redis): void {
+    if (now() - this.writtenAt > OLD) this.write(client);
+  }
+
+  /** Gives the job with acquires that ask for tokens above the floor. */
+  raiseFloors(job: Job): Job {
+    const { floor } = this;
+    if (floor === 0) return job;
+    const operations = job.operations.map((operation) =>
+      operation.type === 'acquire' && operation.floor < floor ? { ...operation, floor } : operation,
+    );
+    return { ...job, operations };
+  }
+
+  private async run(client: Redis, create: boolean): Promise<void> {
+    const { settings } = this;
+    if (this.name === undefined || !settings.serves(this.name)) this.name = this.findName();
+    if (this.name === undefined) return;
+    const ttl = settings.withoutTtl() ? 0 : LIFE;
+    const floor = await client.eval(SCRIPT, 1, this.name, this.server, create ? 1 : 0, ttl);
+    this.floor = Math.max(this.floor, floor as number);
+  }
+
+  /** Every process finds the same name, and so it does after a failover, which keeps the slots together. */
+  private findName(): string | undefined {
+    for (let number = 0; number < MOST_NAMES; number++) {
+      const name = `${this.settings.prefix}clock:${number}`;
+      if (this.settings.serves(name)) return name;
+    }
+    return undefined;
+  }
+}
