@@ -1,5 +1,6 @@
 import type { Operation } from '../stores/operations.js';
 import type { LockStore, StoreConnection, StoreContext } from '../stores/store.js';
+import type { Clock } from '../support/clock.js';
 
 /** `fail`: not applied. `lose-reply`: applied, but reported as failed. `drop`: neither applied nor answered. */
 export type Fault = 'fail' | 'lose-reply' | 'drop';
@@ -15,6 +16,10 @@ export class FaultyStore implements LockStore {
   private crashed = false;
 
   constructor(private readonly store: LockStore) {}
+
+  get clock(): Clock | undefined {
+    return this.store.clock;
+  }
 
   whyUnsupported: NonNullable<LockStore['whyUnsupported']> = (lock) => this.store.whyUnsupported?.(lock);
 

@@ -4,10 +4,12 @@ import type { LockStore } from '../stores/store.js';
 import type { Cases } from './contract/case.js';
 import { exclusion } from './contract/exclusion.js';
 import { fair } from './contract/fair.js';
+import { handOff } from './contract/hand-off.js';
 import { holding } from './contract/holding.js';
 import { multiKey } from './contract/multi-key.js';
 import { readWrite } from './contract/read-write.js';
 import { reentry } from './contract/reentry.js';
+import { runOnce } from './contract/run-once.js';
 import { semaphore } from './contract/semaphore.js';
 import { Fleet } from './fleet.js';
 
@@ -22,6 +24,8 @@ const GROUPS: [name: string, cases: Cases, needs: LockOptions][] = [
   ['holding', holding, {}],
   ['re-entry', reentry, {}],
   ['multi-key', multiKey, {}],
+  ['run once', runOnce, {}],
+  ['hand-off', handOff, {}],
   ['read/write', readWrite, { mode: 'read' }],
   ['fair', fair, { fair: true }],
   ['semaphore', semaphore, { permits: 2 }],
@@ -42,8 +46,11 @@ export function lockStoreContract(createStore: () => LockStore | Promise<LockSto
         const fleet = new Fleet(await createStore());
         const { permits, fair } = resolveTerms(DEFAULT_TERMS, needs);
         try {
-          if (!fleet.store.whyUnsupported?.({ mode: modeOf(permits), fair })) await test(fleet);
-          else await assert.rejects((await fleet.replica()).acquire('k', needs), { code: 'LOCK_USAGE' });
+          const wanted = { mode: modeOf(permits), fair, handOff: cases === handOff };
+          if (!fleet.store.whyUnsupported?.(wanted)) return await test(fleet);
+          const taken = (await fleet.replica()).acquire('k', needs);
+          const used = taken.then((lock) => wanted.handOff && lock.handOff({ ttl: 1000 }));
+          await assert.rejects(used, { code: 'LOCK_USAGE' });
         } finally {
           await fleet.close();
         }

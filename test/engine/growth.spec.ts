@@ -35,3 +35,8 @@ it('does not make Redis read every barred request on each later call', async () 
   const [, reads = 0] = /cmdstat_hget:calls=(\d+)/.exec(await redis().client.info('commandstats')) ?? [];
   expect(Number(reads)).toBeLessThan(waiters / 10);
 });
+
+it("keeps no caller's async context alive through a signal that outlives the calls", async () => {
+  const child = startChild(join(__dirname, 'shared-signal.ts'), {}, { execArgv: ['--expose-gc'] });
+  expect((await child.next('counted')).reachable).toBe(0);
+});

@@ -126,7 +126,7 @@ export class Acquisition implements KeyTaker, WaiterOwner, ScopedCall {
     const { services, call } = this;
     const { permits, keepUntilCommit } = call.terms;
     const scope = permits === EXCLUSIVE && keepUntilCommit ? this.scope?.chain()[0] : undefined;
-    const kept = scope && new Set(holds.filter(({ grant }) => !scope.holdOn(grant.key)));
+    const kept = scope && new Set(holds.filter(({ grant }) => !scope.keeps(grant.key)));
     if (!scope || !kept?.size) return new Handle(services, call, holds, time, true);
 
     const keeper = new Handle(services, call, [...kept], time, true);
@@ -154,13 +154,8 @@ export class Acquisition implements KeyTaker, WaiterOwner, ScopedCall {
   /** The innermost hold that a call for `key` re-enters: one around the caller, or one that a scope keeps. */
   private enclosingHold(key: string): Hold | undefined {
     if (this.call.terms.reentrant === 'wait') return undefined;
-    let innermost = holdInChain(this.frame, key);
-    if (!this.scope) return innermost;
-    for (const scope of this.scope.chain()) {
-      const kept = scope.holdOn(key);
-      if (kept && kept.depth > (innermost?.depth ?? -1)) innermost = kept;
-    }
-    return innermost;
+    const own = holdInChain(this.frame, key);
+    return this.scope ? this.scope.holdToEnter(key, own) : own;
   }
 
   private objectionToReentry(key: string): Error | undefined {

@@ -36,6 +36,8 @@ export class Hold implements Occupant {
   owner: HoldOwner | undefined = undefined;
   /** The end of its `minHold`, or of that of a call nested in it. */
   keepUntil = 0;
+  /** Set by a release scope that keeps a hold inside this one. */
+  onEnd: (() => void) | undefined = undefined;
   /** How many holds are around it. */
   readonly depth: number;
   private ended = false;
@@ -106,6 +108,7 @@ export class Hold implements Occupant {
     const decided = loss !== undefined || enclosing !== undefined;
     grant.remove(this, heir ? 0 : this.keepUntil, decided ? undefined : verdict);
     if (left) for (const nested of left) nested.moveOn(enclosing);
+    this.onEnd?.();
     if (decided) verdict(loss);
   }
 

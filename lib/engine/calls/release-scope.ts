@@ -34,7 +34,8 @@ export class Scope implements ReleaseScope {
   readonly waiting = new Set<ScopedCall>();
   /** What is done at the commit, by name, while the locks are still held. */
   readonly atCommit = new Map<string, () => Promise<void>>();
-  private readonly handles: Handle[] = [];
+  private readonly handles = new Set<Handle>();
+  /** For each key, the innermost hold that it keeps. */
   private readonly holds = new Map<string, Hold>();
   private ending: Promise<void> | undefined;
 
@@ -49,7 +50,7 @@ export class Scope implements ReleaseScope {
   ) {}
 
   get holdsLocks(): boolean {
-    return this.chain().some(({ handles }) => handles.length > 0);
+    return this.chain().some(({ handles }) => handles.size > 0);
   }
 
   /** This scope and those around it, innermost first, as far as they are open. */
@@ -58,15 +59,35 @@ export class Scope implements ReleaseScope {
     return this.open ? [this, ...outer] : outer;
   }
 
-  /** The hold on `key` that this very scope keeps. */
-  holdOn(key: string): Hold | undefined {
-    return this.holds.get(key);
+  keeps(key: string): boolean {
+    return this.holds.has(key);
+  }
+
+  /**
+   * The hold that a call in this scope re-enters, given `own`, the innermost one of its call chain. A kept hold
+   * that is nested in a call which still runs is closed to all but that call's own chain.
+   */
+  holdToEnter(key: string, own: Hold | undefined): Hold | undefined {
+    const chain = this.chain();
+    let entry: Hold | undefined;
+    let hold = chain.find((scope) => scope.keeps(key))?.holds.get(key);
+    for (; hold && hold.depth > (own?.depth ?? -1); hold = hold.liveAncestor()) {
+      const owner = hold.owner as Handle;
+      entry = chain.some(({ handles }) => handles.has(owner)) ? (entry ?? hold) : undefined;
+    }
+    return entry ?? own;
   }
 
   keep(handle: Handle): void {
-    this.handles.push(handle);
-    for (const hold of handle.holds) this.holds.set(hold.grant.key, hold);
-    for (const call of [...this.waiting]) call.findPlacesAgain();
+    const { waiting } = this.chain().at(-1) ?? this;
+    const moveWaitingCalls = (): void => [...waiting].forEach((call) => call.findPlacesAgain());
+    this.handles.add(handle);
+    for (const hold of handle.holds) {
+      this.holds.set(hold.grant.key, hold);
+      for (let outer = hold.liveAncestor(); outer; outer = outer.liveAncestor())
+        outer.onEnd = moveWaitingCalls;
+    }
+    moveWaitingCalls();
   }
 
   run<T>(fn: () => T): T {
@@ -74,7 +95,9 @@ export class Scope implements ReleaseScope {
   }
 
   async confirm(): Promise<void> {
-    const confirmations = this.chain().flatMap(({ handles }) => handles.map((handle) => handle.confirm()));
+    const confirmations = this.chain().flatMap(({ handles }) =>
+      [...handles].map((handle) => handle.confirm()),
+    );
     for (let frame = liveFrame(this.frame); frame; frame = liveFrame(frame.outer)) {
       confirmations.push(frame.lock.confirm());
     }
@@ -87,10 +110,11 @@ export class Scope implements ReleaseScope {
 
   private async finish(committed: boolean): Promise<void> {
     const outer = this.outer?.chain() ?? [];
-    const handles = this.handles.splice(0);
+    const handles = [...this.handles];
     const tasks = committed ? [...this.atCommit] : [];
     this.open = false;
     this.frame = undefined;
+    this.handles.clear();
     this.holds.clear();
     this.atCommit.clear();
     if (!committed) for (const handle of handles) handle.dropMinHold();
@@ -100,8 +124,11 @@ export class Scope implements ReleaseScope {
     const outcomes = tasks.length > 0 ? await Promise.allSettled(tasks.map(([, task]) => task())) : [];
 
     const heir = joined ?? outer.find((scope) => scope.open && scope.keepsAll);
-    if (heir) for (const handle of handles) heir.keep(handle);
-    else outcomes.push(...(await Promise.allSettled(handles.reverse().map((handle) => handle.release()))));
+    const releases = handles.map(async (handle) => {
+      if (heir?.open && !handle.holds.every(({ grant }) => heir.keeps(grant.key))) heir.keep(handle);
+      else await handle.release();
+    });
+    outcomes.push(...(await Promise.allSettled(releases)));
     for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
   }
 }

@@ -63,7 +63,6 @@ export class KeyState implements RequestOwner<CallQueue>, GrantOwner<CallQueue>,
     if (!request) return 'blocked';
     if (this.failing) return this.failing.failure;
     if (request.undecided) return 'undecided';
-    // An idle request's last answer may be seconds old.
     return request.queued && !request.idle ? 'blocked' : 'unanswered';
   }
 

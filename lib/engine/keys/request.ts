@@ -40,7 +40,7 @@ export class Request<Queue> implements Linked<Request<Queue>> {
   queued = false;
   /** The store's last answer was that it has not decided yet. */
   undecided = false;
-  /** The last attempt said that this process is idle. */
+  /** The last answer was to an idle attempt, so it may be seconds old. */
   idle = false;
   /** What the store may have under this id. `in-doubt`: an unanswered attempt may still reach it. */
   trace: 'none' | 'stored' | 'in-doubt' = 'none';
@@ -67,13 +67,16 @@ export class Request<Queue> implements Linked<Request<Queue>> {
     const time = (this.sentAt = services.timers.now());
     // Each returning request goes to the very front, so several would change places.
     const returning = this.queued && owner.isOldest(this);
-    const idle = (this.idle = this.queued && owner.isIdleAt(time));
+    const idle = this.queued && owner.isIdleAt(time);
     const askedAt = Math.floor(time);
     const floor = services.highestToken;
     this.state = 'asking';
     services.transport.send(
       { type: 'acquire', key, id, permits, lease, callers, floor, label, askedAt, idle, returning, resume },
-      (reply, failure) => this.answered(reply, failure, callers > 0),
+      (reply, failure) => {
+        this.idle = idle;
+        this.answered(reply, failure, callers > 0);
+      },
     );
   }
 

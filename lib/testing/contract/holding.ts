@@ -145,6 +145,13 @@ export const holding: Cases = {
     assert.ok((await queued) >= 1499);
   },
 
+  async 'frees the lock at once when the body throws, whatever minHold says'(fleet) {
+    const [a, b] = await fleet.trio();
+    const decline = (): Promise<never> => Promise.reject(new Error('declined'));
+    await assert.rejects(a.withLock('k', decline, { wait: 0, minHold: '1 min' }), /declined/);
+    assert.ok(await b.tryAcquire('k'));
+  },
+
   async 'runs a double-clicked submit once'(fleet) {
     const [a, b] = await fleet.trio();
     let orders = 0;

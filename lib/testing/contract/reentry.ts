@@ -44,7 +44,7 @@ export const reentry: Cases = {
     await fleet.free('k');
   },
 
-  async 'treats work that starts after the hold, or is detached from it, as a stranger'(fleet) {
+  async 'treats work that starts after the hold, or is detached from it, as a new call'(fleet) {
     const [a, b] = await fleet.trio();
     const later = deferred();
     const { leftover } = await a.withLock('k', async () => {
