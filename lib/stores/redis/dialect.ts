@@ -1,18 +1,11 @@
 import type { Redis } from 'ioredis';
 import type { Operation } from '../operations.js';
 import type { StoreContext } from '../store.js';
-import { encodeBatch } from './codec.js';
+import { encodeBatch, type ScriptMode } from './codec.js';
 import { KeyNames } from './key-names.js';
 import { BATCH } from './lua.generated.js';
 
-/** What the script must know about the server that it runs on. It may differ from one call to the next. */
-export interface ScriptMode {
-  readonly clustered: boolean;
-  /** The server may evict keys that have a TTL, so keys are written without one. Both forms are always read. */
-  readonly withoutTtl: boolean;
-  /** A waiter may be given its grant in a hint. Not while replicas must confirm it, or during a grace. */
-  readonly grantsInHints: boolean;
-}
+export type { ScriptMode };
 
 /** How locks are laid out in Redis. Connecting, failover and replication are the same for every layout. */
 export interface Dialect<Names extends KeyNames = KeyNames> {
@@ -31,9 +24,5 @@ export interface Dialect<Names extends KeyNames = KeyNames> {
 export const OWN_DIALECT: Dialect = {
   script: BATCH,
   names: (keyPrefix, prefix) => new KeyNames(keyPrefix + prefix),
-  encode(script, operations, names, { clustered }) {
-    const args = encodeBatch(script, operations, names);
-    if (clustered) args.push('cluster');
-    return args;
-  },
+  encode: encodeBatch,
 };

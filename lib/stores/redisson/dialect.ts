@@ -1,10 +1,13 @@
-import { encodeBatch } from '../redis/codec.js';
+import { encodeBatch, type ScriptMode } from '../redis/codec.js';
 import type { Dialect } from '../redis/dialect.js';
 import { BATCH } from './lua.generated.js';
 import { RLockNames } from './rlock-names.js';
 
 /** What Redisson publishes when it unlocks. Our own script spells it otherwise. */
 const UNLOCKED = '0';
+
+/** A grant in a hint would leave Java's waiters no chance. Our state is always a hash, in a Cluster too. */
+const MODE: ScriptMode = { clustered: false, withoutTtl: false, grantsInHints: false };
 
 /** Makes the Redis store's connection speak Redisson's RLock. */
 export function redissonDialect(namePrefix: string): Dialect<RLockNames> {
@@ -15,12 +18,12 @@ export function redissonDialect(namePrefix: string): Dialect<RLockNames> {
     names: (keyPrefix, prefix) => new RLockNames(keyPrefix + prefix, namePrefix),
 
     encode(script, operations, names) {
-      const [, , ...rest] = encodeBatch(script, operations, names);
+      const [, , ...rest] = encodeBatch(script, operations, names, MODE);
       const keys = rest.splice(0, operations.length);
       const states = keys.map((name, index) =>
         operations[index]?.type === 'advance' ? name : names.stateName(name),
       );
-      return [script, String(2 * keys.length), ...keys, ...states, ...rest, names.ownPrefix];
+      return [script, String(2 * keys.length), ...keys, ...states, ...rest, '', names.ownPrefix];
     },
 
     async listen(subscriber, names, { listener }) {

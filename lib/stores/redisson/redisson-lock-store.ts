@@ -35,7 +35,17 @@ export class RedissonLockStore implements LockStore {
     return this.#connect(context);
   }
 
-  whyUnsupported({ mode, fair }: { mode: LockMode; fair: boolean }): string | undefined {
+  whyUnsupported({
+    mode,
+    fair,
+    handOff,
+  }: {
+    mode: LockMode;
+    fair: boolean;
+    handOff?: boolean;
+  }): string | undefined {
+    if (handOff)
+      return "RedissonLockStore cannot hand a lock off: Redisson's RLock belongs to whoever took it.";
     if (mode === 'exclusive' && !fair) return undefined;
     const kind = fair ? 'fair locks' : mode === 'read' ? 'read locks' : 'semaphores';
     return `RedissonLockStore has no ${kind}: it speaks only Redisson's exclusive RLock, which has no queue.`;

@@ -1,11 +1,12 @@
--- Any other lock is a hash of JSON values. The field "lock" is its header. The others are entries in one of two
--- linked lists, so that no step depends on how many there are:
+-- Any other lock is a header and entries, all JSON. The entries are in two linked lists, so that no step depends
+-- on how many there are:
 --   queue   w:<id> waiters, in order of arrival
 --   timed   h:<id> holders, p:<client> pulses and b:<id> bars, which all expire
 -- Entries are read when first needed, and written once at the end of the batch, if it has changed anything.
 
-local EXCLUSIVE, TOKEN_RANGE, NEVER = 1, 10000, 99999999999999
-local FOREIGN = { err = 'a key under the lock prefix holds a value that this version cannot read' }
+local NEVER = 99999999999999
+-- The most entries of one lock that a script walks through, and the least time between two sweeps of a longer list.
+local WALK_BUDGET, SWEEP_PAUSE = 200, 250
 
 local function find(lock, name)
   local entry = lock.entries[name]
@@ -22,28 +23,43 @@ local function edit(lock, name)
   return find(lock, name)
 end
 
-local function append(lock, list, name, entry)
-  entry.prev = list.last
-  if list.last then edit(lock, list.last).next = name else list.first = name end
-  list.last = name
+-- With false for the entry, it deletes.
+local function put(lock, name, entry)
   lock.entries[name], lock.changed[name], lock.dirty = entry, true, true
   return entry
 end
 
+local function append(lock, list, name, entry)
+  entry.prev = list.last
+  if list.last then edit(lock, list.last).next = name else list.first = name end
+  list.last = name
+  return put(lock, name, entry)
+end
+
+local function prepend(lock, list, name, entry)
+  entry.next = list.first
+  if list.first then edit(lock, list.first).prev = name else list.last = name end
+  list.first = name
+  return put(lock, name, entry)
+end
+
 local function unlink(lock, list, name)
-  local entry = edit(lock, name)
+  local entry, pass = find(lock, name), lock.header.pass
   if entry.prev then edit(lock, entry.prev).next = entry.next else list.first = entry.next end
   if entry.next then edit(lock, entry.next).prev = entry.prev else list.last = entry.prev end
-  lock.entries[name] = false
+  if pass and pass.next == name then pass.next = entry.next end
+  put(lock, name, false)
 end
 
 local function raiseTop(lock, token)
   if token > lock.top then lock.top, lock.dirty = token, true end
 end
 
-local function watch(header, expires)
-  header.sweepAt = math.min(header.sweepAt, expires)
-  header.keepUntil = math.max(header.keepUntil, expires)
+-- `bounds` is the header, or the sweep that is finding its next bounds.
+local function watch(bounds, expires)
+  if expires < bounds.sweepAt then bounds.sweepAt = expires end
+  if expires > bounds.keepUntil then bounds.keepUntil = expires end
+  if bounds.pass then watch(bounds.pass, expires) end
   return expires
 end
 
@@ -52,26 +68,29 @@ local function mark(lock, name, expires)
   entry.expires = watch(lock.header, expires)
 end
 
-local function countHolder(header, permits, change)
-  local name = whole(permits)
+local function countHolder(lock, permits, change)
+  local header, name = lock.header, permits == EXCLUSIVE and '1' or whole(permits)
   local total = (header.permits[name] or 0) + change
   header.permits[name] = total > 0 and total or nil
-  header.holders = header.holders + change
+  header.holders, lock.holdersChanged = header.holders + change, true
 end
 
 local function admits(header, permits)
-  for held in pairs(header.permits) do permits = math.min(permits, tonumber(held)) end
-  return header.holders < permits
+  if header.holders >= permits then return false end
+  for held in pairs(header.permits) do
+    if header.holders >= tonumber(held) then return false end
+  end
+  return true
 end
 
 local function addHolder(lock, id, holder)
-  countHolder(lock.header, holder.permits, 1)
+  countHolder(lock, holder.permits, 1)
   watch(lock.header, holder.expires)
   return append(lock, lock.header.timed, 'h:' .. id, holder)
 end
 
 local function removeHolder(lock, name)
-  countHolder(lock.header, find(lock, name).permits, -1)
+  countHolder(lock, find(lock, name).permits, -1)
   unlink(lock, lock.header.timed, name)
 end
 
@@ -82,102 +101,28 @@ local function evictHolder(lock, name)
   removeHolder(lock, name)
 end
 
+-- Removes what has expired. A long list takes several scripts, between which header.pass keeps the place and sweepAt
+-- is 0. An entry that has expired counts until the sweep gets to it, which keeps others out for longer, never less.
 local function sweep(lock, dropPulses)
   local header = lock.header
-  header.sweepAt, header.keepUntil, lock.dirty = NEVER, 0, true
-  local name = header.timed.first
-  while name do
-    local entry, kind = find(lock, name), name:sub(1, 1)
-    if entry.expires >= now and not (dropPulses and kind == 'p') then
-      watch(header, entry.expires)
-    elseif kind == 'h' then
+  local resumed = header.pass
+  local pass = resumed or { next = header.timed.first, sweepAt = NEVER, keepUntil = 0 }
+  header.pass, header.sweepAt, lock.dirty, lock.swept = pass, 0, true, true
+  for _ = 1, WALK_BUDGET do
+    local name = pass.next
+    if not name then break end
+    local entry = find(lock, name)
+    pass.next = entry.next
+    if entry.expires >= now and not (dropPulses and name:sub(1, 1) == 'p') then
+      watch(pass, entry.expires)
+    elseif entry.phase then
       evictHolder(lock, name)
     else
       unlink(lock, header.timed, name)
     end
-    name = entry.next
   end
-end
-
-local function readHeader(lock)
-  lock.header = find(lock, 'lock')
-  if not lock.header or lock.header.format ~= 1 then error(FOREIGN) end
-  lock.top = tonumber(lock.header.top)
-  return lock
-end
-
--- A string becomes a hash only by being deleted first. In a Cluster slot that is being migrated a script may not
--- touch an absent key, so there the hash's entries are packed into the string, until the key has moved.
-local function mustStayString(lock)
-  return lock.form == 'string' and ARGV[5] and type(redis.pcall('EXISTS', lock.key .. '?')) == 'table'
-end
-
-local function packLock(lock)
-  local entries = {}
-  for name, entry in pairs(lock.entries) do entries[name] = entry or nil end
-  return cjson.encode(entries)
-end
-
-local function unpackLock(lock, text)
-  lock.entries = cjson.decode(text)
-  for name in pairs(lock.entries) do lock.changed[name] = name ~= 'lock' or nil end
-  return readHeader(lock)
-end
-
-local function openLock(key)
-  local form = call('TYPE', key).ok
-  local lock = { key = key, form = form, stored = form == 'hash', entries = {}, changed = {}, top = 0, dirty = false }
-  if lock.stored then return readHeader(lock) end
-  lock.header = {
-    format = 1, sweepAt = NEVER, keepUntil = 0, holders = 0, waiting = 0, permits = {}, queue = {}, timed = {},
-  }
-  lock.entries.lock = lock.header
-  if form == 'none' then return lock end
-
-  local text = form == 'string' and call('GET', key) or ''
-  if text:sub(1, 1) == '{' then return unpackLock(lock, text) end
-  local id, token, permits, label = match(text, '^(%S+) (%d+) 1 (%d+) (.*)')
-  if not token then error(FOREIGN) end
-  lock.top = tonumber(token)
-  addHolder(lock, id, {
-    permits = tonumber(permits), phase = 'held', token = token, since = math.floor(lock.top / 1000),
-    expires = call('PEXPIRETIME', key), label = label,
-  })
-  lock.dirty = false
-  return lock
-end
-
-local function saveLock(lock)
-  if not lock.dirty then return end
-  local key, header = lock.key, lock.header
-  -- keepUntil only grows between sweeps, and would keep a free lock's key for a whole lease.
-  -- Bars keep it anyway, and there may be thousands.
-  local barred = (header.barredUntil or 0) >= now
-  if not barred and not header.queue.first and (header.holders == 0 or (lock.shortened and header.holders == 1)) then
-    sweep(lock, true)
-  end
-  local blank = not header.queue.first and not header.timed.first and lock.top < nowMicros
-  if blank then return lock.form ~= 'none' and call('DEL', key) end
-
-  header.top = whole(lock.top)
-  local lastToken = lock.top + (header.holders > 0 and TOKEN_RANGE or 0)
-  -- Redis deletes a key at once if its time is not in the future.
-  local expiry = whole(math.max(header.keepUntil, math.ceil(lastToken / 1000), now + 2))
-  if mustStayString(lock) then return call('SET', key, packLock(lock), 'PXAT', expiry) end
-  if lock.form == 'string' then call('DEL', key) end
-
-  local written = { 'lock', cjson.encode(header) }
-  for name in pairs(lock.changed) do
-    local entry = lock.entries[name]
-    if entry then
-      -- unpack() is limited to a few thousand values.
-      if #written > 1000 then call('HSET', key, unpack(written)); written = {} end
-      written[#written + 1] = name
-      written[#written + 1] = cjson.encode(entry)
-    elseif lock.stored then
-      call('HDEL', key, name)
-    end
-  end
-  call('HSET', key, unpack(written))
-  call('PEXPIREAT', key, expiry)
+  if pass.next then return end
+  -- A refusal is final only between sweeps, so there must be time between them.
+  header.sweepAt = resumed and math.max(pass.sweepAt, now + SWEEP_PAUSE) or pass.sweepAt
+  header.keepUntil, header.pass = pass.keepUntil, nil
 end

@@ -1,5 +1,6 @@
 -- Redisson's side of a lock: a hash that exists while the lock is held, with a field for the holder and its
 -- count of entries as the value. Redisson's fields are "<uuid>:<thread>", and ours "nest1:<id>".
+-- The thread is negative for the holds of Redisson's asynchronous and reactive calls.
 
 local OUR_FIELD, MOST_FIELDS = 'nest1:', 64
 -- Redisson reads this as the number 0, its unlock message. Our subscribers know from the spelling that they need
@@ -13,7 +14,7 @@ local function readHash(name)
   if form == 'none' then return fields end
   if form ~= 'hash' or call('HLEN', name) > MOST_FIELDS then return nil end
   for _, field in ipairs(call('HKEYS', name)) do
-    if not field:find('^%x+%-[%x-]+:%d+$') and field:sub(1, #OUR_FIELD) ~= OUR_FIELD then return nil end
+    if not field:find('^%x+%-[%x-]+:%-?%d+$') and field:sub(1, #OUR_FIELD) ~= OUR_FIELD then return nil end
     fields[field] = true
   end
   return fields

@@ -5,10 +5,6 @@ local NOT_A_LOCK = { err = "the lock's name is in use for something other than a
 -- Redisson has no queue, so after our release its waiters get this long to be first.
 local HEAD_START, HEAD_START_MARK = 20, 'y:'
 
--- Hints name the lock as the client knows it.
-local hintByKey = hint
-hint = function(lock, kind, id) hintByKey({ key = lock.name }, kind, id) end
-
 -- Our holders that keep others out, by id.
 local function ourHolders(lock)
   local holders, name = {}, lock.header.holders > 0 and lock.header.timed.first
@@ -34,26 +30,28 @@ local function reconcile(lock, fields)
   return holders, fields
 end
 
--- Shows the rules a holder that is not ours, for one operation.
+-- Shows the rules a holder that is not ours, for one operation. That is no change for which idle waiters are woken.
 local function addStranger(lock, id, expires)
+  local holdersChanged = lock.holdersChanged
   addHolder(lock, id, {
     permits = EXCLUSIVE, phase = 'held', token = '0', since = now, expires = expires,
     label = cjson.encode({ 'Redisson', 0, 'RLock' }),
   })
+  lock.holdersChanged = holdersChanged
 end
 
 local function writeBack(lock, before, strangers)
   local name, holders, expires, changed = lock.name, ourHolders(lock), 0, false
   for id in pairs(before) do
-    if not holders[id] then changed = call('HDEL', name, OUR_FIELD .. id) == 1 or changed end
+    if not holders[id] then changed = write('HDEL', name, OUR_FIELD .. id) == 1 or changed end
   end
   -- A hold that is put back after a stranger has entered stays out of its hash, and is dropped the next time.
   if next(strangers) then return false end
   for id, holder in pairs(holders) do
-    call('HSET', name, OUR_FIELD .. id, 1)
+    write('HSET', name, OUR_FIELD .. id, 1)
     expires = math.max(expires, holder.expires)
   end
-  if expires > 0 then call('PEXPIREAT', name, whole(expires)) end
+  if expires > 0 then write('PEXPIRE', name, whole(math.max(expires - now, 1))) end
   return changed
 end
 
@@ -63,8 +61,7 @@ local function applyShared(name, stateKey, kind, operation, terms)
     if acquires then error(NOT_A_LOCK) end
     return kind == 'i' and { 0 } or 0
   end
-  local lock = openLock(stateKey)
-  lock.name = name
+  local lock = openLock(stateKey, name)
   local before, strangers = reconcile(lock, fields)
 
   local blockedUntil
@@ -97,7 +94,7 @@ local function applyShared(name, stateKey, kind, operation, terms)
     if find(lock, 'h:' .. field) then
       removeHolder(lock, 'h:' .. field)
     else
-      call('HDEL', name, field)
+      write('HDEL', name, field)
       strangers[field], freed = nil, true
     end
   end
