@@ -11,7 +11,7 @@ const SLEEP_LIMITS = [WAITER_TTL / 4, WAITER_TTL, IDLE_WAITER_TTL / 3];
 
 // Gives a real script a clock that the test sets, and sends its hints to a list. That clock is far ahead, so Redis
 // expires nothing by itself and the test does it instead. In a slot that is being migrated, Redis refuses the
-// script's probe of an absent key.
+// script's probe of an absent key. Half of the time the server passes for Redis 6.
 const HARNESS = `
 local real = redis
 local seconds, micros, migrating = unpack(real.call('HMGET', 'test:clock', 'seconds', 'micros', 'migrating'))
@@ -22,13 +22,12 @@ local function through(run)
     if command == 'TIME' then return { seconds, micros } end
     if command == 'PUBLISH' and args[2] ~= '00' then return run('RPUSH', 'test:hints', args[2]) end
     if command == 'EXISTS' and migrating == 'true' then return { err = 'non local key' } end
-    if command == 'PEXPIRE' then return run('PEXPIREAT', args[1], after(args[2])) end
     if command == 'PTTL' then return run('PEXPIRETIME', args[1]) - after(0) end
     if command == 'SET' and args[#args - 1] == 'PX' then args[#args - 1], args[#args] = 'PXAT', after(args[#args]) end
     return run(command, unpack(args))
   end
 end
-local redis = { call = through(real.call), pcall = through(real.pcall) }
+local redis = { call = through(real.call), pcall = through(real.pcall), REDIS_VERSION_NUM = micros % 2 == 0 }
 `;
 const EXPIRE = `
 local lasting = 0

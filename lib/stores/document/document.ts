@@ -2,6 +2,7 @@ import type { Advance, LockOperation, Operation, Reply, StoredRecord } from '../
 import { type LockDocument, LockState } from '../rules/lock-state.js';
 import type { Hint } from '../rules/hint.js';
 import { transition } from '../rules/transition.js';
+import { StoreError } from '../store.js';
 
 /** Locks and records have separate names: one key can be both. */
 export type DocumentKind = 'lock' | 'record';
@@ -91,5 +92,9 @@ export function parseDocument<T extends { format: 1 }>(text: string): T {
   } catch {
     // The parser's message would quote the text.
   }
-  throw new Error('A lock or record is stored in a format this version cannot read.');
+  throw new StoreError('A lock or record is stored in a format this version cannot read.', {
+    untouched: true,
+    permanent: true,
+    keyOnly: true,
+  });
 }

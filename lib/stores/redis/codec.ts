@@ -101,7 +101,8 @@ function areAlike(a: Acquire, b: Acquire): boolean {
 }
 
 export function decodeReply(operation: Operation, raw: unknown): Reply | Error {
-  if (typeof raw === 'string') return new StoreError(raw, { untouched: true, permanent: true });
+  if (typeof raw === 'string')
+    return new StoreError(raw, { untouched: true, permanent: true, keyOnly: true });
   switch (operation.type) {
     case 'acquire':
       return (raw as number) > 0

@@ -13,7 +13,7 @@ export function guardCluster(connection: StoreConnection, namePrefix: string): S
       operations.forEach(({ type, key }, index) => {
         if (type === 'advance' || hashTagOf(namePrefix + key) !== undefined) fit.push(index);
         else if (type === 'inspect') answer(index, { holders: [], waiting: 0 });
-        else answer(index, new StoreError(NO_SLOT, { untouched: true, permanent: true }));
+        else answer(index, new StoreError(NO_SLOT, { untouched: true, permanent: true, keyOnly: true }));
       });
       const job = partOf({ operations, answer }, fit);
       connection.execute(job.operations, job.answer);

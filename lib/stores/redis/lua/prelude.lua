@@ -1,4 +1,4 @@
--- What every batch needs. It uses nothing that Redis 6.0 lacks.
+-- What every batch needs. The script runs on Redis 6.0 and later.
 
 local call, match = redis.call, string.match
 local kinds, operations, tokenFloor, mode = ARGV[1], cjson.decode(ARGV[2]), tonumber(ARGV[3]), ARGV[5]
@@ -12,6 +12,14 @@ local now = (nowMicros - nowMicros % 1000) / 1000
 -- Lua would print only 14 digits.
 local function whole(number)
   return string.format('%d', number)
+end
+
+local function expiryOf(key)
+  -- The field and the command both came with Redis 7.
+  if redis.REDIS_VERSION_NUM then return call('PEXPIRETIME', key) end
+  -- The clock is read after the TTL, so that time spent in this script cannot shorten a lease.
+  local remaining, clock = call('PTTL', key), call('TIME')
+  return clock[1] * 1000 + math.floor(clock[2] / 1000) + remaining
 end
 
 -- nil before the first write, and false if the server takes none, as a replica does.

@@ -51,20 +51,19 @@ local function renewSolo(key, fields)
   local raises = token ~= heldToken
   if not raises and lease == '0' then return tonumber(token) end
 
-  local remaining = math.max(tonumber(lease), expires and expires - now or call('PTTL', key))
+  expires = math.max(now + lease, expires or expiryOf(key))
   if raises then
     -- The key's own life has to cover the tokens that the grant may go on to use.
     local raised = tonumber(token)
-    if raised < tonumber(heldToken) or raised >= nowMicros then return nil end
-    if raised + TOKEN_RANGE > (now + remaining) * 1000 then return nil end
+    if raised < tonumber(heldToken) or raised >= nowMicros or raised + TOKEN_RANGE > expires * 1000 then return nil end
   end
   -- Always a write, even if it changes nothing: WAIT covers only the writes of its own connection.
   if withoutTtl then
     local labelJson = raises and cjson.encode(label) or match(value, '"label":(.*)}}$')
-    write('SET', key, packedFor(id, packSolo(token, permits, now + remaining, labelJson)))
+    write('SET', key, packedFor(id, packSolo(token, permits, expires, labelJson)))
   else
     if raises then write('SET', key, id .. ' ' .. token .. ' 1 ' .. permits .. ' ' .. label, 'KEEPTTL') end
-    if lease ~= '0' then write('PEXPIRE', key, whole(remaining)) end
+    if lease ~= '0' then write('PEXPIREAT', key, whole(expires)) end
   end
   return tonumber(heldToken)
 end

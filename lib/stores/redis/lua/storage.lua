@@ -30,13 +30,10 @@ end
 local function readSoloString(lock, text)
   local id, token, permits, label = match(text, '^(%S+) (%d+) 1 (%d+) (.*)')
   if not token then error(FOREIGN) end
-  -- The clock is read after the TTL, so that time spent in this script cannot shorten the lease.
-  local remaining = call('PTTL', lock.key)
-  local clock = call('TIME')
   lock.top = tonumber(token)
   addHolder(lock, id, {
     permits = tonumber(permits), phase = 'held', token = token, since = math.floor(lock.top / 1000),
-    expires = clock[1] * 1000 + math.floor(clock[2] / 1000) + remaining, label = label,
+    expires = expiryOf(lock.key), label = label,
   })
   lock.dirty, lock.holdersChanged = false, false
   return lock
@@ -102,5 +99,5 @@ local function saveLock(lock)
     writeHash(lock)
   end
   -- Redis deletes a key at once if its time is not in the future.
-  if not withoutTtl then write('PEXPIRE', key, whole(math.max(deadlineOf(lock) - now, 2))) end
+  if not withoutTtl then write('PEXPIREAT', key, whole(math.max(deadlineOf(lock), now + 2))) end
 end

@@ -51,7 +51,7 @@ local function writeBack(lock, before, strangers)
     write('HSET', name, OUR_FIELD .. id, 1)
     expires = math.max(expires, holder.expires)
   end
-  if expires > 0 then write('PEXPIRE', name, whole(math.max(expires - now, 1))) end
+  if expires > 0 then write('PEXPIREAT', name, whole(expires)) end
   return changed
 end
 
