@@ -1,4 +1,5 @@
 // Writes the public API of each entry point to api/, from the build. With --check it only compares.
+// Either way it fails if a signature uses a type that users cannot import.
 import { mkdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -28,9 +29,8 @@ const configs = entries.map(({ name, file }) =>
         reportFileName: name,
         reportFolder: join(root, 'api'),
         reportTempFolder: join(root, '.cache/api'),
-        // A type that a signature uses is part of the API, even if it cannot be imported.
-        includeForgottenExports: true,
       },
+      messages: { extractorMessageReporting: { 'ae-forgotten-export': { logLevel: 'error' } } },
     },
   }),
 );
@@ -38,9 +38,22 @@ const configs = entries.map(({ name, file }) =>
 mkdirSync(join(root, 'api'), { recursive: true });
 const check = process.argv.includes('--check');
 const compilerState = CompilerState.create(configs[0], { additionalEntryPoints: files });
-for (const config of configs) {
-  const { succeeded } = Extractor.invoke(config, { compilerState, localBuild: !check });
+const checker = compilerState.program.getTypeChecker();
+
+function exportsOf(entryName) {
+  const source = compilerState.program.getSourceFile(entries.find(({ name }) => name === entryName).file);
+  return checker.getExportsOfModule(checker.getSymbolAtLocation(source)).map(({ name }) => name);
+}
+
+for (const [index, config] of configs.entries()) {
+  // An entry point need not repeat the types of the root, or of /core if it works without Nest.
+  const shared = exportsOf(files[index].includes(join('dist', 'cjs', 'lib')) ? 'core' : 'index');
+  const messageCallback = (message) => {
+    const [, type] = /^The symbol "(\w+)" needs to be exported/.exec(message.text) ?? [];
+    if (shared.includes(type)) message.logLevel = 'none';
+  };
+  const { succeeded } = Extractor.invoke(config, { compilerState, localBuild: !check, messageCallback });
   if (succeeded) continue;
-  console.error(`api/${basename(config.reportFilePath)} does not match the code. Run: npm run api`);
+  console.error(`api/${basename(config.reportFilePath)}: export the types named above, and run: npm run api`);
   process.exitCode = 1;
 }

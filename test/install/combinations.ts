@@ -8,6 +8,9 @@ export interface Combination {
   format: 'commonjs' | 'module';
   builder: 'tsc' | 'swc' | 'webpack';
   resolution: 'node10' | 'nodenext';
+  ioredis: string;
+  /** The version of @nestjs/schedule. */
+  schedule: string;
   /** The required peers, other than Nest. */
   peers: string[];
   typescript: string;
@@ -27,7 +30,9 @@ export const combinations: Combination[] = [
     format: 'commonjs',
     builder: 'tsc',
     resolution: 'node10',
-    peers: ['ioredis@5', ...latest],
+    ioredis: '5',
+    schedule: '6',
+    peers: latest,
     typescript: '5.7',
     jest: true,
   },
@@ -40,7 +45,9 @@ export const combinations: Combination[] = [
     format: 'module',
     builder: 'swc',
     resolution: 'nodenext',
-    peers: ['ioredis@6', ...latest],
+    ioredis: '6',
+    schedule: '12',
+    peers: latest,
     typescript: '6.0',
   },
   {
@@ -52,7 +59,9 @@ export const combinations: Combination[] = [
     builder: 'webpack',
     resolution: 'node10',
     // The lowest versions that the peer ranges allow.
-    peers: ['ioredis@5.4.2', 'reflect-metadata@0.1.13', 'rxjs@7.2.0'],
+    ioredis: '5.4.2',
+    schedule: '3',
+    peers: ['reflect-metadata@0.1.13', 'rxjs@7.2.0'],
     typescript: '5.2',
   },
   {
@@ -63,7 +72,9 @@ export const combinations: Combination[] = [
     format: 'module',
     builder: 'tsc',
     resolution: 'nodenext',
-    peers: ['ioredis@6', ...latest],
+    ioredis: '6',
+    schedule: '5',
+    peers: latest,
     typescript: '5.9',
   },
   {
@@ -74,7 +85,9 @@ export const combinations: Combination[] = [
     format: 'commonjs',
     builder: 'tsc',
     resolution: 'nodenext',
-    peers: ['ioredis@5', ...latest],
+    ioredis: '5',
+    schedule: '12',
+    peers: latest,
     typescript: '5.9',
   },
 ];

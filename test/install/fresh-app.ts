@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { cpSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import type { Combination } from './combinations.js';
@@ -44,18 +45,18 @@ export class FreshApp {
     private readonly combination: Combination,
   ) {}
 
-  async create(source: string, redisUrl: string) {
+  async create(source: string, servers: { REDIS_URL: string; DATABASE_URL: string }) {
     const { node, nest, format, builder, resolution, peers, typescript, jest } = this.combination;
     // Without the checkout's programs, which `npm run` puts on the path.
     const path = process.env.PATH.split(delimiter).filter((each) => !each.includes('node_modules'));
     this.env = {
       ...process.env,
       PATH: [await folderOfNode(node), ...path].join(delimiter),
-      REDIS_URL: redisUrl,
+      ...servers,
     };
 
     mkdirSync(this.folder);
-    for (const file of ['main.ts', 'stock.service.ts']) this.copy(file, `src/${file}`);
+    this.copy('stock.service.ts', 'src/stock.service.ts');
     for (const file of ['mixed-builds.mjs', 'webpack.config.cjs']) this.copy(file, file);
     this.write('package.json', { name: 'app', private: true, type: format, jest: JEST });
     this.write('tsconfig.json', {
@@ -84,7 +85,7 @@ export class FreshApp {
 
     await this.install(
       source,
-      ...[`@nestjs/common@${nest}`, `@nestjs/core@${nest}`, ...peers],
+      ...[`@nestjs/common@${nest}`, `@nestjs/core@${nest}`, 'pg', '@types/pg', ...peers],
       ...[`typescript@${typescript}`, `@types/node@${node}`, ...BUILDERS[builder].packages],
       ...(jest ? [`@nestjs/testing@${nest}`, 'jest@29', 'ts-jest@29', '@types/jest@29'] : []),
     );
@@ -94,9 +95,13 @@ export class FreshApp {
     return this.run('npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', ...packages);
   }
 
-  build() {
+  /** Checks, builds and runs a file of app/ as the app's main file, which must end by itself. Gives its output. */
+  async start(main: string) {
+    this.copy(main, 'src/main.ts');
+    assert.deepEqual(await this.typeErrors(), []);
     const [program, ...args] = BUILDERS[this.combination.builder].command;
-    return this.bin(program, ...args);
+    await this.bin(program, ...args);
+    return this.run('node', 'dist/main.js');
   }
 
   /** The errors that tsc finds with skipLibCheck off, but for those in other packages' declarations. */

@@ -3,9 +3,10 @@
 import assert from 'node:assert/strict';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
+import { PostgresServer } from '../stores/support/postgres-server.js';
 import findRedis from '../support/global-setup.cjs';
 import { RedisServer } from '../support/redis-server.js';
 import { checkApp } from './check-app.js';
@@ -38,6 +39,21 @@ async function checkPackage(tarball: string) {
   await check('the report in api/', () =>
     run(process.execPath, [join(__dirname, 'api-report.mjs'), '--check']),
   );
+  await check('the links of the packed pages', async () => {
+    const files = (await run('tar', ['-tzf', tarball]))
+      .split('\n')
+      .map((file) => file.replace('package/', ''));
+    assert(files.includes('docs/settings.md'));
+    const broken = files
+      .filter((file) => file.endsWith('.md'))
+      .flatMap((page) =>
+        [...readFileSync(join(root, page), 'utf8').matchAll(/\]\((?!\w+:)([^)#]+)/g)]
+          .map(([, link]) => join(dirname(page), link))
+          .filter((path) => !files.some((file) => file.startsWith(path)))
+          .map((path) => `${page}: ${path}`),
+      );
+    assert.deepEqual(broken, []);
+  });
   await check('doc comments in the declarations', async () => {
     for (const build of ['cjs', 'esm']) {
       const declarations = readFileSync(join(root, `dist/${build}/src/lock.service.d.ts`), 'utf8');
@@ -47,17 +63,17 @@ async function checkPackage(tarball: string) {
 }
 
 async function checkCombination(combination: Combination, folder: string, tarball: string) {
-  const redis = await RedisServer.start();
+  const [redis, postgres] = await Promise.all([RedisServer.start(), PostgresServer.start()]);
   try {
     const commit = (await run('git', ['rev-parse', 'HEAD'])).trim();
     const app = new FreshApp(join(folder, combination.name), combination);
-    await app.create(
-      combination.from === 'git' ? `git+${pathToFileURL(root)}#${commit}` : tarball,
-      redis.url,
-    );
-    await checkApp(app, combination);
+    await app.create(combination.from === 'git' ? `git+${pathToFileURL(root)}#${commit}` : tarball, {
+      REDIS_URL: redis.url,
+      DATABASE_URL: postgres.url,
+    });
+    await checkApp(app, combination, postgres.url);
   } finally {
-    await redis.stop();
+    await Promise.all([redis.stop(), postgres.stop()]);
   }
 }
 

@@ -1,7 +1,7 @@
 import 'reflect-metadata';
 import { Injectable, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { DistributedLockModule, LockService, SingletonCron } from 'nestjs-distributed-lock';
+import { DistributedLockModule, LockService, type RedisSource, SingletonCron } from 'nestjs-distributed-lock';
 import { StockService } from './stock.service.js';
 
 let ticked: () => void;
@@ -16,10 +16,14 @@ class Jobs {
 }
 
 @Module({
-  imports: [DistributedLockModule.forRoot({ redis: process.env.REDIS_URL })],
+  imports: [DistributedLockModule.forRoot({ redis: process.env.REDIS_URL, lease: 'PT30S' })],
   providers: [StockService, Jobs],
 })
 class AppModule {}
+
+// With ioredis installed, its options are checked.
+// @ts-expect-error -- A port is a number.
+export const mistake: RedisSource = { host: 'cache', port: true };
 
 async function main(): Promise<void> {
   const start = () => NestFactory.createApplicationContext(AppModule, { logger: ['error'] });
