@@ -1,14 +1,15 @@
 import { createInterface } from 'node:readline';
 import type { LockInfo } from '../lock.js';
 import { visibleKey } from '../visible-text.js';
+import { noteNothing } from './nothing-found.js';
 import { note, print, printAll, printJson, showDuration, showTime, tableOf, type View } from './output.js';
-import { EXIT, lookedAt, type Session } from './session.js';
+import { EXIT, type Session } from './session.js';
 
 const HOLDERS: View<LockInfo> = {
   head: ['KEY', 'MODE', 'HOST', 'PID', 'METHOD', 'TOKEN', 'SINCE', 'AGE', 'LEASE LEFT', 'WAITING'],
   rows: ({ key, mode, holders, waiting }) =>
-    holders.map(({ host, pid, method, token, age, remaining }) => [
-      ...[visibleKey(key), mode, host, pid, method, token],
+    holders.map(({ host, pid, method, token, age, remaining, handedOff }) => [
+      ...[visibleKey(key), handedOff ? 'handed off' : mode, host, pid, method, token],
       ...[showTime(Date.now() - age), showDuration(age), showDuration(remaining), waiting],
     ]),
 };
@@ -17,7 +18,7 @@ export async function list(session: Session, start?: string): Promise<number> {
   const { engine, json } = session;
   const count = await printAll(HOLDERS, engine.registry.list(start), json);
   if (count === 0 && !json) {
-    note(`No ${start ? 'such ' : ''}locks are held ${lookedAt(session)}${hintFor(session, start ?? '')}`);
+    await noteNothing(session, `No ${start ? 'such ' : ''}locks are held`, hintFor(session, start ?? ''));
   }
   return EXIT.done;
 }
@@ -26,13 +27,13 @@ export async function inspect(session: Session, key: string): Promise<number> {
   const info = await session.engine.registry.inspect(key);
   if (session.json) await printJson(info);
   else if (info) await print(tableOf(HOLDERS, [info]));
-  else noteFree(session, key);
+  else await noteFree(session, key);
   return info ? EXIT.done : EXIT.negative;
 }
 
 export async function release(session: Session, key: string, confirmed: boolean): Promise<number> {
   const info = await session.engine.registry.inspect(key);
-  if (!info) noteFree(session, key);
+  if (!info) await noteFree(session, key);
   const code = info ? await takeAway(session, info, confirmed) : EXIT.negative;
   if (session.json) await printJson({ released: code === EXIT.done, lock: info });
   return code;
@@ -67,8 +68,8 @@ async function confirm(): Promise<boolean> {
   return yes;
 }
 
-function noteFree(session: Session, key: string): void {
-  note(`That lock is not held ${lookedAt(session)}${hintFor(session, key)}`);
+function noteFree(session: Session, key: string): Promise<void> {
+  return noteNothing(session, 'That lock is not held', hintFor(session, key));
 }
 
 /** What people who are used to redis-cli type. */

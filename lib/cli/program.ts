@@ -1,27 +1,30 @@
+import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { LockEngine } from '../engine/engine.js';
 import { LockKeyError, LockUsageError, toError } from '../errors.js';
 import { doctor } from './doctor.js';
-import { jobs } from './jobs.js';
+import { jobs, pause, resume } from './jobs.js';
 import { inspect, list, release } from './locks.js';
 import { note } from './output.js';
 import { EXIT, type Session } from './session.js';
 import { findTarget, type TargetOptions } from './target.js';
 
 const EPILOGUE = `
-Addresses are host:port or redis[s]://[user:password@]host:port, with commas between them.
+Write a URL or an address as the app's settings do, with commas between several.
 Quote a key as the tables show it, and put -- before one that starts with a dash.
 
 Environment:
+  NEST_LOCKS_USER          the user, for any store
+  NEST_LOCKS_PASSWORD      the password, for any store
   REDIS_URL                the server, unless an option names one
-  REDIS_PASSWORD           the password, unless the address has one
+  REDIS_PASSWORD           the password for Redis, unless another is given
   REDIS_SENTINEL_PASSWORD  the password of the Sentinels themselves
 
 Exit codes:
   0  done
-  1  the lock is not held, or doctor found a fault
+  1  the lock is not held, the job is not known, or doctor found a fault
   2  wrong usage
-  3  Redis could not be reached, or refused
+  3  the store could not be reached, or refused
   4  release was not confirmed
 
 A stuck lock:
@@ -53,18 +56,30 @@ export async function run(args: readonly string[], env: NodeJS.ProcessEnv): Prom
 function describeProgram(
   perform: (command: (session: Session) => Promise<number>) => Promise<void>,
 ): Command {
+  const { version } = createRequire(__filename)('nestjs-distributed-lock/package.json') as {
+    version: string;
+  };
   const program = new Command('nest-locks')
-    .description('Shows and frees the locks of nestjs-distributed-lock.')
+    .description('Shows and frees the locks of nestjs-distributed-lock, and pauses its jobs.')
+    .version(version)
     .exitOverride()
     .configureOutput({ outputError: () => undefined })
     .configureHelp({ showGlobalOptions: true })
     .option('--redis <url>', 'one server, such as redis://host:6379')
     .option('--cluster <addresses>', 'some nodes of a Redis Cluster')
     .option('--sentinel <addresses>', 'Sentinels')
-    .option('--sentinel-name <name>', 'their name for the primary', 'mymaster')
+    .option('--sentinel-name <name>', 'their name for the primary (default: mymaster)')
     .option('--redlock <addresses>', 'every server of a RedlockStore')
     .option('--redisson', 'the app uses RedissonLockStore')
     .option('--name-prefix <prefix>', 'its namePrefix')
+    .option('--postgres <url>', 'a PostgresLockStore')
+    .option('--mysql <url>', 'a MysqlLockStore')
+    .option('--table <name>', 'the table option of either')
+    .option('--etcd <endpoints>', 'an EtcdLockStore')
+    .option('--zookeeper <servers>', 'a ZookeeperLockStore')
+    .option('--tls-ca <file>', 'use TLS, and trust this certificate authority')
+    .option('--tls-cert <file>', "the client's own certificate")
+    .option('--tls-key <file>', 'its private key')
     .option('--prefix <prefix>', "the app's prefix, after its ioredis keyPrefix if it has one", 'lock:')
     .option('--json', 'print JSON instead of a table')
     .addHelpText('after', EPILOGUE);
@@ -91,10 +106,29 @@ function describeProgram(
     .description('show the last run of each singleton job')
     .action(() => perform(jobs));
   program
+    .command('pause')
+    .description('skip the ticks of a job on every replica, until it is resumed')
+    .argument('<job>')
+    .option('-f, --force', 'also if no run of it is on record')
+    .action((name: string, { force = false }: { force?: boolean }) =>
+      perform((session) => pause(session, name, force)),
+    );
+  program
+    .command('resume')
+    .description('let a paused job run again')
+    .argument('<job>')
+    .action((name: string) => perform((session) => resume(session, name)));
+  program
     .command('doctor')
-    .description('check latency, eviction policy, replicas, persistence and ACL rights')
-    .action(() => perform(doctor));
+    .description("take and release a lock, and on Redis check the servers' settings and rights")
+    .action(() => perform(checkStore));
   return program;
+}
+
+async function checkStore(session: Session): Promise<number> {
+  // For Redis, doctor itself reports each server that it cannot reach.
+  if (session.target.sources.length === 0) await session.engine.ping();
+  return doctor(session);
 }
 
 function report(error: unknown): number {

@@ -1,5 +1,4 @@
 import type { LockEngine } from '../engine/engine.js';
-import { visibleKey } from '../visible-text.js';
 import type { Target } from './target.js';
 
 /** The exit codes of `nest-locks`. */
@@ -12,11 +11,4 @@ export interface Session {
   readonly prefix: string;
   readonly json: boolean;
   readonly redisson: boolean;
-}
-
-/** Where a command looked and found nothing. The locks of a RedissonLockStore are elsewhere. */
-export function lookedAt({ prefix, redisson }: Session): string {
-  return redisson
-    ? 'in this RedissonLockStore'
-    : `under the prefix ${visibleKey(prefix)} (for a RedissonLockStore, add --redisson)`;
 }

@@ -1,95 +1,110 @@
-import type { RedisOptions } from 'ioredis';
 import { LockUsageError } from '../errors.js';
-import { RedisLockStore } from '../stores/redis/redis-lock-store.js';
-import { type RedisSource, resolveSource } from '../stores/redis/source.js';
-import { visitPrimaries } from '../stores/redis/visit-primaries.js';
-import { RedissonLockStore } from '../stores/redisson/redisson-lock-store.js';
-import { RedlockStore } from '../stores/redlock/redlock-store.js';
+import { NamedSettings, type Settings } from '../settings/named-settings.js';
+import type { RedisSource } from '../settings/redis.js';
+import { tlsFile } from '../settings/tls.js';
 import type { LockStore } from '../stores/store.js';
+import { REDIS_KINDS, type RedisTargetOptions, redisTarget } from './redis-target.js';
 
-export interface TargetOptions {
-  redis?: string;
-  cluster?: string;
-  sentinel?: string;
-  sentinelName: string;
-  redlock?: string;
-  redisson?: boolean;
-  namePrefix?: string;
+export interface TargetOptions extends RedisTargetOptions {
+  postgres?: string;
+  mysql?: string;
+  etcd?: string;
+  zookeeper?: string;
+  table?: string;
+  tlsCa?: string;
+  tlsCert?: string;
+  tlsKey?: string;
 }
 
-/** The servers that a command line names. */
+/** The store that a command line names. */
 export interface Target {
   readonly store: LockStore;
-  /** One, or one for each server of a RedlockStore. */
+  /** Its Redis: one, or one for each server of a RedlockStore. None for any other store. */
   readonly sources: readonly RedisSource[];
 }
 
-const KINDS = ['redis', 'cluster', 'sentinel', 'redlock'] as const;
+const KINDS = [...REDIS_KINDS, 'postgres', 'mysql', 'etcd', 'zookeeper'] as const;
+type Kind = (typeof KINDS)[number];
+
+/** The stores that each of these options is for. With another store it would be ignored. */
+const ONLY_FOR: readonly [option: keyof TargetOptions, kinds: readonly Kind[]][] = [
+  ['redisson', ['redis', 'cluster', 'sentinel']],
+  ['sentinelName', ['sentinel']],
+  ['table', ['postgres', 'mysql']],
+];
+
+/** With a wrong database or --table, a new table would hide the mistake and stay behind. */
+const EXISTING_TABLE = { createsTable: false };
+
+const TLS_FILES = new NamedSettings('The option', {
+  'tls-ca': tlsFile('tls', 'ca'),
+  'tls-cert': tlsFile('tls', 'cert'),
+  'tls-key': tlsFile('tls', 'key'),
+});
 
 export async function findTarget(options: TargetOptions, env: NodeJS.ProcessEnv): Promise<Target> {
-  const [kind = 'redis', another] = KINDS.filter((each) => options[each] !== undefined);
-  if (another) throw new LockUsageError(`Give either --${kind} or --${another}, not both.`);
-  const { redisson = false, namePrefix } = options;
-  if (redisson && kind === 'redlock')
-    throw new LockUsageError('Give either --redisson or --redlock, not both.');
-  if (!redisson && namePrefix !== undefined) throw new LockUsageError('--name-prefix needs --redisson.');
+  const kind = kindOf(options);
   // An empty option is most likely an unset variable. It must not lead to the server of REDIS_URL instead.
-  const text = options[kind] ?? env.REDIS_URL ?? '';
-  const servers = (kind === 'redis' ? [text] : text.split(','))
-    .filter((address) => address.trim() !== '')
-    .map((address) => parseAddress(options[kind] === undefined ? 'REDIS_URL' : `--${kind}`, address, env));
-  const [first] = servers;
-  if (!first) {
+  const address = options[kind] ?? env.REDIS_URL ?? '';
+  if (address.trim() === '') {
     throw new LockUsageError(
-      'No server is named. Give --redis redis://host:6379, --cluster or --sentinel, or set REDIS_URL.',
+      'No server is named. Give --redis redis://host:6379, or set REDIS_URL. For other stores, see --help.',
     );
   }
-  if (kind === 'redlock') return { sources: servers, store: new RedlockStore(servers) };
-
-  const { username, password, tls, db } = first;
-  const nodes = servers.map(({ host, port }) => ({ host, port }));
-  let source: RedisSource = kind === 'cluster' ? { cluster: nodes, username, password, tls } : first;
-  if (kind === 'sentinel') {
-    const name = options.sentinelName.trim();
-    const sentinelPassword = env.REDIS_SENTINEL_PASSWORD || undefined;
-    const secure = tls && { tls, sentinelTLS: {}, enableTLSForSentinelMode: true };
-    await checkPrimaryName({ ...nodes[0], password: sentinelPassword, tls }, name);
-    source = { sentinels: nodes, name, sentinelPassword, username, password, db, ...secure };
-  } else {
-    await checkMode(first, kind);
-  }
-  return {
-    sources: [source],
-    store: redisson ? new RedissonLockStore(source, { namePrefix }) : new RedisLockStore(source),
+  const { tlsCa, tlsCert, tlsKey, table } = options;
+  const extras: Settings = {
+    ...TLS_FILES.readOptions({ tlsCa, tlsCert, tlsKey }),
+    username: env.NEST_LOCKS_USER || undefined,
+    password: env.NEST_LOCKS_PASSWORD || undefined,
   };
+  const source = { url: address, ...extras };
+
+  // Each store is loaded only when named, since an app installs only its own client.
+  switch (kind) {
+    case 'postgres': {
+      const { PostgresLockStore } = await needing('pg', import('../stores/postgres/index.js'));
+      return { store: new PostgresLockStore(source, { table, listen: false }, EXISTING_TABLE), sources: [] };
+    }
+    case 'mysql': {
+      const { MysqlLockStore } = await needing('mysql2', import('../stores/mysql/index.js'));
+      return { store: new MysqlLockStore(source, { table }, EXISTING_TABLE), sources: [] };
+    }
+    case 'etcd': {
+      const { EtcdLockStore } = await import('../stores/etcd/index.js');
+      return { store: new EtcdLockStore(address, extras), sources: [] };
+    }
+    case 'zookeeper': {
+      if (extras.tls) throw new LockUsageError("ZooKeeper's client has no TLS.");
+      const { ZookeeperLockStore } = await needing(
+        'node-zookeeper-client',
+        import('../stores/zookeeper/index.js'),
+      );
+      return { store: new ZookeeperLockStore(address, extras), sources: [] };
+    }
+    default:
+      return redisTarget(kind, address, extras, options, env);
+  }
 }
 
-function parseAddress(origin: string, address: string, env: NodeJS.ProcessEnv): RedisOptions {
+function kindOf(options: TargetOptions): Kind {
+  const [kind = 'redis', another] = KINDS.filter((each) => options[each] !== undefined);
+  if (another) throw new LockUsageError(`Give either --${kind} or --${another}, not both.`);
+  for (const [option, kinds] of ONLY_FOR) {
+    if (options[option] === undefined || kinds.includes(kind)) continue;
+    const typed = option.replace(/[A-Z]/, (letter) => `-${letter.toLowerCase()}`);
+    throw new LockUsageError(`--${typed} needs ${kinds.map((each) => `--${each}`).join(' or ')}.`);
+  }
+  if (!options.redisson && options.namePrefix !== undefined) {
+    throw new LockUsageError('--name-prefix needs --redisson.');
+  }
+  return kind;
+}
+
+async function needing<T>(client: string, loading: Promise<T>): Promise<T> {
   try {
-    const { options } = resolveSource(address);
-    return { ...options, password: options?.password || env.REDIS_PASSWORD };
+    return await loading;
   } catch (error) {
-    throw new LockUsageError((error as Error).message.replace(/^redis\b/, origin));
+    if ((error as NodeJS.ErrnoException).code !== 'MODULE_NOT_FOUND') throw error;
+    throw new LockUsageError(`This store needs the package ${client}. Run nest-locks in the app's folder.`);
   }
-}
-
-/** One node of a Cluster, taken for a lone server, would answer for only a part of the locks. */
-async function checkMode(server: RedisOptions, kind: 'redis' | 'cluster'): Promise<void> {
-  const facts = await ask(server, 'HELLO');
-  const mode: unknown = Array.isArray(facts) ? facts[facts.indexOf('mode') + 1] : undefined;
-  const fitting = mode === 'standalone' ? 'redis' : mode;
-  if (typeof fitting === 'string' && fitting !== kind) {
-    throw new LockUsageError(`That server runs in ${String(mode)} mode. Name it with --${fitting}.`);
-  }
-}
-
-async function checkPrimaryName(sentinel: RedisOptions, name: string): Promise<void> {
-  if ((await ask(sentinel, 'SENTINEL', 'get-master-addr-by-name', name)) !== null) return;
-  throw new LockUsageError('The Sentinels know no primary by that name. Give theirs with --sentinel-name.');
-}
-
-/** A server that does not answer is left for the command to report. */
-async function ask(server: RedisOptions, ...command: [string, ...string[]]): Promise<unknown> {
-  const [outcome] = await visitPrimaries(server, (client) => client.call(...command));
-  return outcome?.status === 'fulfilled' ? outcome.value : undefined;
 }

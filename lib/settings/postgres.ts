@@ -87,7 +87,7 @@ function copyOf({ options }: Pool): read.Settings {
 function readTyped(source: unknown): read.Settings {
   const { forPg, ...config } = readSqlSettings(source, { schemes: ['postgres', 'postgresql'], names, usage });
   // `postgres:///database` is libpq's way to name the local server.
-  const isLocalUrl = typeof source === 'string' && config.database;
+  const isLocalUrl = (!read.isObject(source) || source.url || source.connectionString) && config.database;
   if (!config.host && !config.stream && !isLocalUrl) throw new LockUsageError(usage);
   return forPg ? withTlsParameters(config, forPg as Record<string, string>) : config;
 }

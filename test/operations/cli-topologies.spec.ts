@@ -42,9 +42,9 @@ describe('a Cluster', () => {
     for (const { client } of cluster.nodes) expect(await client.dbsize()).toBeGreaterThan(0);
   });
 
-  it('is not taken for one server, which would hide most locks', async () => {
-    const outcome = await cli.run(['list', '--prefix', 'none:', '--redis', addresses([cluster.nodes[0]])]);
-    expect(outcome).toMatchObject({ code: 2, stderr: expect.stringContaining('--cluster') });
+  it('is covered whole when a node is named as a lone server', async () => {
+    const engine = start({ redis: { cluster: cluster.seeds }, prefix: 'other:' });
+    await operate(engine, ['--prefix', 'other:', '--redis', addresses([cluster.nodes[0]])]);
   });
 });
 

@@ -1,5 +1,7 @@
 import { hostname } from 'node:os';
 import { writeRun } from '../../lib/jobs/job-records.js';
+import { pausedJobs } from '../../lib/jobs/pauses.js';
+import manifest from '../../package.json';
 import { useRedis } from '../support/redis-server.js';
 import { freePort } from '../support/server-process.js';
 import { until } from '../support/wait.js';
@@ -76,6 +78,53 @@ it('finds the locks of another prefix and database, at an address as people type
     stdout: '',
     stderr: 'No locks are held under the prefix lock: (for a RedissonLockStore, add --redisson)\n',
   });
+});
+
+it('says under which prefixes it did find locks', async () => {
+  await start({ redis: redis().url, prefix: 'my shop:' }).acquire('k');
+  await start({ redis: { url: redis().url, keyPrefix: 'app:' } }).acquire('k');
+  await redis().client.set('cache:{k}', "the app's own");
+  const advice = "Try --prefix app:lock: or --prefix 'my shop:'\n";
+  expect(await run('inspect', 'k')).toMatchObject({ code: 1, stderr: expect.stringContaining(advice) });
+});
+
+it('shows a lock that was handed off, and frees it', async () => {
+  const ticket = await (await engine.acquire('export:1')).handOff({ ttl: '10 min' });
+  expect(rowsOf((await run('list')).stdout)).toMatchObject([{ MODE: 'handed off', 'LEASE LEFT': '10m' }]);
+  expect((await run('release', 'export:1', '--yes')).code).toBe(0);
+  await expect(engine.resume(ticket)).rejects.toMatchObject({ code: 'LOCK_LOST' });
+});
+
+it('pauses and resumes a job, but not one whose name is misspelt', async () => {
+  const job = {
+    schedule: '0 2 * * *',
+    tick: 1e12,
+    replica: 'a:1',
+    duration: 1,
+    outcome: 'succeeded',
+  } as const;
+  await writeRun(engine.registry, { ...job, name: 'report', nextDue: 1e12 }, 60_000);
+  expect(await run('pause', 'reprot')).toMatchObject({ code: 1, stderr: expect.stringContaining('--force') });
+  expect((await run('pause', 'report')).code).toBe(0);
+  expect((await run('pause', 'new', '--force')).code).toBe(0);
+  expect((await pausedJobs(engine.registry)).sort()).toEqual(['new', 'report']);
+  const { stdout, stderr } = await run('jobs');
+  expect([rowsOf(stdout)[0]['NEXT DUE'], stderr]).toEqual(['paused', 'Paused, with no run on record: new\n']);
+
+  const outcomes = await Promise.all(
+    ['report', 'new', 'reprot'].map((name) => run('resume', name, '--json')),
+  );
+  const resumed = [0, { paused: false, changed: true }];
+  expect(outcomes.map(({ code, stdout }) => [code, JSON.parse(stdout)])).toEqual([
+    resumed,
+    resumed,
+    [1, null],
+  ]);
+  expect(await pausedJobs(engine.registry)).toEqual([]);
+});
+
+it('tells its version', async () => {
+  expect(await cli.run(['--version'])).toEqual({ code: 0, stdout: `${manifest.version}\n`, stderr: '' });
 });
 
 it('says why a pattern or a Redis key finds nothing', async () => {
@@ -201,11 +250,14 @@ it.each([
   ['jobs redis://:hunter2@HOST', 'too many arguments'],
   ['inspect', "missing required argument 'key'"],
   ['list --redis http://:hunter2@HOST', '--redis is not a Redis URL'],
-  ['list --redis redis://:hunter2%@HOST', '--redis is not a Redis URL'],
+  ['list --redis redis://:hunter2/@HOST', '--redis is not a Redis URL'],
+  ['list --redis redis://:hunter2@HOST,HOST', 'Name several servers with --cluster'],
+  ['list --table locks', '--table needs --postgres or --mysql'],
+  ['list --postgres postgres://app:hunter2@HOST/db', 'needs the package pg'],
   ['list --redis redis://HOST#hunter2@HOST', 'percent-encoded'],
   ['list --redis redis://:hunter2@HOST --cluster HOST', 'not both'],
   ['list --name-prefix shop:', 'needs --redisson'],
-  ['list --redisson --redlock HOST', 'not both'],
+  ['list --redisson --redlock HOST', '--redisson needs'],
   [`inspect ${'k'.repeat(1025)}`, 'at most 1024 bytes'],
 ])('refuses wrong usage %# and repeats no password', async (line, message) => {
   const { code, stdout, stderr } = await run(

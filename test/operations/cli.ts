@@ -7,8 +7,8 @@ import manifest from '../../package.json';
 
 const ROOT = join(__dirname, '../..');
 
-/** Installs the bin where it finds ioredis and the package's own dependencies, and no Nest. */
-export function useCli() {
+/** Installs the bin where it finds `clients` and the package's own dependencies, and no Nest. */
+export function useCli(clients = ['ioredis']) {
   const home = mkdtempSync(join(tmpdir(), 'nest-locks-'));
   const bin = join(home, manifest.bin['nest-locks']);
   const running = new Set<ReturnType<typeof spawn>>();
@@ -22,8 +22,9 @@ export function useCli() {
         mode: 0o755,
       });
     }
+    writeFileSync(join(home, 'package.json'), JSON.stringify(manifest));
     mkdirSync(join(home, 'node_modules'));
-    for (const name of ['ioredis', ...Object.keys(manifest.dependencies)])
+    for (const name of [...clients, ...Object.keys(manifest.dependencies)])
       symlinkSync(join(ROOT, 'node_modules', name), join(home, 'node_modules', name));
   });
   afterEach(() => running.forEach((child) => child.kill('SIGKILL')));

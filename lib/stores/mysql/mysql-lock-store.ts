@@ -20,9 +20,17 @@ export class MysqlLockStore implements LockStore {
   readonly connect: (context: StoreContext) => StoreConnection;
 
   /** Throws if `source` is `undefined`, as an unset environment variable is. */
-  constructor(source: MysqlSource | undefined, options: MysqlLockStoreOptions = {}) {
+  constructor(
+    source: MysqlSource | undefined,
+    options: MysqlLockStoreOptions = {},
+    /** @internal */
+    { createsTable } = { createsTable: true },
+  ) {
     checkOptionNames('MysqlLockStore', options, ['table']);
-    const dialect = mysqlDialect(readMysqlSettings(source), options.table);
+    const dialect = {
+      ...mysqlDialect(readMysqlSettings(source), options.table),
+      ...(!createsTable && { createTable: undefined }),
+    };
     this.connect = (context) => new SqlConnection(dialect, context);
   }
 }

@@ -26,10 +26,18 @@ export class PostgresLockStore implements LockStore {
   readonly connect: (context: StoreContext) => StoreConnection;
 
   /** Throws if `source` is `undefined`, as an unset environment variable is. */
-  constructor(source: PostgresSource | undefined, options: PostgresLockStoreOptions = {}) {
+  constructor(
+    source: PostgresSource | undefined,
+    options: PostgresLockStoreOptions = {},
+    /** @internal */
+    { createsTable } = { createsTable: true },
+  ) {
     checkOptionNames('PostgresLockStore', options, ['table', 'listen']);
     const { config, pooled } = readPostgresSettings(source);
-    const dialect = postgresDialect(config, options.table);
+    const dialect = {
+      ...postgresDialect(config, options.table),
+      ...(!createsTable && { createTable: undefined }),
+    };
     this.connect = parseFlag('listen', options.listen ?? !pooled)
       ? (context) => new ListeningConnection(dialect, context, config)
       : (context) => new SqlConnection(dialect, context);
