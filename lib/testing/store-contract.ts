@@ -49,7 +49,7 @@ export function lockStoreContract(createStore: () => LockStore | Promise<LockSto
           const wanted = { mode: modeOf(permits), fair, handOff: cases === handOff };
           if (!fleet.store.whyUnsupported?.(wanted)) return await test(fleet);
           const taken = (await fleet.replica()).acquire('k', needs);
-          const used = taken.then((lock) => wanted.handOff && lock.handOff({ ttl: 1000 }));
+          const used = taken.then((lock) => (wanted.handOff ? lock.handOff({ ttl: 1000 }) : undefined));
           await assert.rejects(used, { code: 'LOCK_USAGE' });
         } finally {
           await fleet.close();

@@ -93,14 +93,14 @@ describe('within one turn', () => {
     const [first, last] = await times(2, () => app.acquire('k', READ));
     app.wire.hints = false;
     await other.registry.forceRelease('k');
-    let releases;
+    const releases = [];
     app.wire.fault = ({ type }) => {
       if (type !== 'renew') return undefined;
       queueMicrotask(() => releases.push(watch(last.release())));
       return 'lose-reply';
     };
 
-    releases = [watch(first.release())];
+    releases.push(watch(first.release()));
     await until(() => releases.length === 2 && releases.every(({ outcome }) => outcome));
     expect(releases.map(({ outcome }) => outcome)).toEqual(['LOCK_LOST', 'LOCK_LOST']);
   });

@@ -7,7 +7,7 @@ import type { Alarm } from '../../support/timers.js';
 import type { Terms } from '../../terms.js';
 import { readForcedBy } from '../transport/forced-by.js';
 import { Confirmations, type Loss, type Verdict } from './confirmations.js';
-import { Lease } from './lease.js';
+import { Lease, type LeaseHolder } from './lease.js';
 import { type GrantView, TURN } from './policy.js';
 import type { Award, Request } from './request.js';
 import type { KeyServices } from './services.js';
@@ -25,10 +25,8 @@ export interface GrantOwner<Queue> {
   review(grant: Grant<Queue>): void;
 }
 
-type Checked = (failure: StoreFailure | undefined) => void;
-
 /** What the store gave this process for one key. It renews itself, and its owner decides what else happens to it. */
-export class Grant<Queue = unknown> implements GrantView, Linked<Grant<Queue>>, Alarm {
+export class Grant<Queue = unknown> implements GrantView, LeaseHolder, Linked<Grant<Queue>>, Alarm {
   previous: Grant<Queue> | undefined = undefined;
   next: Grant<Queue> | undefined = undefined;
   dueAt = 0;
@@ -54,13 +52,8 @@ export class Grant<Queue = unknown> implements GrantView, Linked<Grant<Queue>>, 
   /** The store gives the next holder a larger token than this. */
   private lastReservedToken: number;
   private readonly occupants = new List<Occupant>();
-  /**
-   * `restore`: the store may have lost its data, so renewals ask it to put the grant back. `guard`: it had lost it.
-   * In both, renewals go on even if the grant is lost, to keep others out of work that is still running.
-   */
-  private renewal: 'normal' | 'restore' | 'guard' = 'normal';
-  /** Operations that can create the grant, and that may still reach the store. */
-  private strays: number;
+  /** An acquire under its id went unanswered, and may still reach the store. */
+  private readonly inDoubt: boolean;
   private reviewTime = Infinity;
   private confirmTime = Infinity;
   private awaitingProof: (() => void)[] | undefined = undefined;
@@ -77,12 +70,12 @@ export class Grant<Queue = unknown> implements GrantView, Linked<Grant<Queue>>, 
     this.permits = terms.permits;
     this.token = token;
     this.lastReservedToken = token + TOKEN_RANGE;
-    this.strays = trace === 'in-doubt' ? 1 : 0;
+    this.inDoubt = trace === 'in-doubt';
     this.turnEnd = time + TURN;
     this.state = provisional ? 'provisional' : 'held';
-    this.lease = new Lease(terms.lease, terms.maxHold, sentAt, length);
+    this.lease = new Lease(this, owner.services.timers, terms, sentAt, length);
     if (!provisional) return;
-    this.renew();
+    this.lease.renew();
     // Before the body starts, since that may block the event loop.
     owner.services.transport.flush();
   }
@@ -127,7 +120,7 @@ export class Grant<Queue = unknown> implements GrantView, Linked<Grant<Queue>>, 
     this.token = Math.max(this.token, token);
     if (token <= this.lastReservedToken) return undefined;
     return new Promise((resolve) => {
-      this.renew((failure) => {
+      this.lease.renew((failure) => {
         if (!failure) this.lastReservedToken = Math.max(this.lastReservedToken, token);
         resolve(failure);
       });
@@ -170,22 +163,15 @@ export class Grant<Queue = unknown> implements GrantView, Linked<Grant<Queue>>, 
 
   /** Somebody may have taken the grant away, in which case it must not be put back. */
   recheck(): void {
-    this.renewal = 'normal';
+    this.lease.stopRestoring();
     if (!this.loss) this.askForConfirmation(true);
-  }
-
-  /** The store may have lost its data. A grant that was taken away or has had its time stays gone. */
-  restore(): void {
-    if (this.loss && this.loss.reason !== 'expired' && this.renewal === 'normal') return;
-    this.renewal = 'restore';
-    this.renew();
   }
 
   lose(reason: LossReason): void {
     if (this.state === 'lost' || this.state === 'released') return;
     this.state = 'lost';
     const loss = (this.loss = { reason });
-    if (reason === 'max-hold' || reason === 'shutdown') this.renewal = 'normal';
+    if (reason === 'max-hold' || reason === 'shutdown') this.lease.stopRestoring();
     const announce = (): void => {
       for (const hold of this.occupants.toArray()) hold.grantLost(loss);
       this.endProof();
@@ -220,8 +206,54 @@ export class Grant<Queue = unknown> implements GrantView, Linked<Grant<Queue>>, 
     this.enforceDeadline(time);
     if (time >= this.confirmTime) this.askForConfirmation();
     if (time >= this.reviewTime) this.owner.review(this);
-    if (time >= this.renewalTime()) this.renew();
+    if (time >= this.lease.renewAt && this.state !== 'released') this.lease.renew();
     this.setAlarm();
+  }
+
+  setAlarm(): void {
+    const { timers } = this.owner.services;
+    if (this.state === 'released') return timers.clear(this);
+    const deadline = this.loss ? Infinity : this.lease.deadline;
+    timers.set(this, Math.min(deadline, this.lease.renewAt, this.reviewTime, this.confirmTime));
+  }
+
+  /** A provisional grant takes a late answer too, since nobody has been told that its deadline has passed. */
+  takesRenewal(): boolean {
+    const { state } = this;
+    return (
+      state === 'provisional' || (state === 'held' && this.owner.services.timers.now() < this.lease.deadline)
+    );
+  }
+
+  renewalEnded(failure: StoreFailure | undefined): void {
+    const { timers, events } = this.owner.services;
+    const { key, terms } = this;
+    this.setAlarm();
+    if (this.enforceDeadline(timers.now()) || this.state === 'released') return;
+    if (failure) events.emit({ type: 'renewal-failed', error: failure, key, name: terms.name });
+    else if (this.state === 'provisional') {
+      this.state = 'held';
+      this.endProof();
+    } else if (events.observed) events.emit({ type: 'renewed', key, name: terms.name });
+  }
+
+  /** Tells the store where the grant stands, learns whether it still has it, and extends it by `lease`. */
+  check(
+    lease: number,
+    restore: boolean,
+    done: (failure: StoreFailure | undefined, gone: boolean) => void,
+  ): void {
+    const { key, id, permits, token } = this;
+    this.owner.services.transport.send(
+      { type: 'renew', key, id, permits, lease, token, restore, label: this.terms.label },
+      (storedToken, failure) => {
+        const gone = this.isGone(storedToken);
+        if (gone && this.state === 'lost') this.explainRemoval();
+        else if (gone) this.lose('removed');
+        if (failure) this.lease.retrySoon();
+        done(failure, gone);
+      },
+    );
   }
 
   /** Settles every ended call with the store's answer to the release. */
@@ -235,51 +267,8 @@ export class Grant<Queue = unknown> implements GrantView, Linked<Grant<Queue>>, 
     this.state = 'released';
     this.reviewTime = Infinity;
     this.setAlarm();
-    const bar = this.strays > 0 ? this.lease.length + STORE_TIMEOUT : 0;
+    const bar = this.inDoubt || this.lease.restoresInDoubt > 0 ? this.lease.length + STORE_TIMEOUT : 0;
     return { type: 'release', key, id, token, keep, bar, handOff };
-  }
-
-  private renewalTime(): number {
-    const renews = this.state !== 'released' && (!this.loss || this.renewal !== 'normal');
-    return renews ? this.lease.renewAt : Infinity;
-  }
-
-  private setAlarm(): void {
-    const { timers } = this.owner.services;
-    if (this.state === 'released') return timers.clear(this);
-    const deadline = this.loss ? Infinity : this.lease.deadline;
-    timers.set(this, Math.min(deadline, this.renewalTime(), this.reviewTime, this.confirmTime));
-  }
-
-  private renew(done?: Checked): void {
-    const { timers, events } = this.owner.services;
-    const sentAt = timers.now();
-    const length = this.lease.beginRenewal(sentAt);
-    const restore = this.renewal === 'restore';
-    if (restore) this.strays++;
-    this.setAlarm();
-    this.check(length, restore, (failure) => {
-      if (restore && (!failure || failure.untouched)) this.strays--;
-      if (restore && !failure && this.renewal === 'restore') this.renewal = this.loss ? 'guard' : 'normal';
-      // Nobody has been told that a provisional grant has expired, and this answer proves that it has not.
-      if (failure || this.state !== 'provisional') this.enforceDeadline(timers.now());
-      if (this.state === 'provisional' || this.state === 'held') {
-        const { key, terms } = this;
-        if (failure) events.emit({ type: 'renewal-failed', error: failure, key, name: terms.name });
-        else this.extend(sentAt, length);
-      }
-      done?.(failure);
-    });
-  }
-
-  private extend(sentAt: number, length: number): void {
-    const { events } = this.owner.services;
-    const routine = this.state === 'held';
-    this.state = 'held';
-    this.lease.renewed(sentAt, length);
-    this.setAlarm();
-    if (!routine) this.endProof();
-    else if (events.observed) events.emit({ type: 'renewed', key: this.key, name: this.terms.name });
   }
 
   private endProof(): void {
@@ -296,29 +285,6 @@ export class Grant<Queue = unknown> implements GrantView, Linked<Grant<Queue>>, 
       if (gone || (failure && (this.state === 'released' || this.loss?.reason === 'removed'))) return;
       confirmations.settle(undefined, upTo);
     });
-  }
-
-  /** Tells the store where the grant stands, learns whether it still has it, and extends it by `lease`. */
-  private check(
-    lease: number,
-    restore: boolean,
-    done: (failure: StoreFailure | undefined, gone: boolean) => void,
-  ): void {
-    const { key, id, permits, token } = this;
-    const { transport, timers } = this.owner.services;
-    transport.send(
-      { type: 'renew', key, id, permits, lease, token, restore, label: this.terms.label },
-      (storedToken, failure) => {
-        const gone = this.isGone(storedToken);
-        if (gone && this.state === 'lost') this.explainRemoval();
-        else if (gone) this.lose('removed');
-        if (failure) {
-          this.lease.retrySoon(timers.now());
-          this.setAlarm();
-        }
-        done(failure, gone);
-      },
-    );
   }
 
   /** A larger token than ours means that the grant was removed, and that a stray acquire has made another. */

@@ -74,6 +74,6 @@ export class KeyTable implements KeyServices, StoreListener {
   }
 
   reset(): void {
-    for (const grant of this.allGrants()) grant.restore();
+    for (const grant of this.allGrants()) grant.lease.restore();
   }
 }
