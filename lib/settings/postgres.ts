@@ -35,7 +35,11 @@ const names = new read.NamedSettings('PostgresLockStore', {
   target_session_attrs: (value, label) => (parseChoice(label, value, ['read-write', 'primary', 'any']), {}),
 
   'ssl tls': (value, label) => ({ ssl: readTls(value, label) }),
-  sslmode: (value, label) => ({ forPg: { sslmode: parseChoice(label, value, SSL_MODES) } }),
+  sslmode: (value, label) => {
+    const sslmode = parseChoice(label, value, SSL_MODES);
+    // So that an ssl option that turns the check off is seen to contradict the mode.
+    return { forPg: { sslmode }, ...(sslmode.startsWith('verify') && { ssl: { rejectUnauthorized: true } }) };
+  },
   sslrootcert: (value, label) => (value === 'system' ? { ssl: {} } : forPg('sslrootcert')(value, label)),
   sslcert: forPg('sslcert'),
   sslkey: forPg('sslkey'),

@@ -17,7 +17,6 @@ export const REDIS_NAMES = new read.NamedSettings('redis', {
   family: read.count('family', 0, 6),
   'username user': read.text('username'),
   'password pass auth_pass': read.password('password'),
-  credentials: read.callback('credentials'),
   'db database defaultDatabase': (value, label) => read.count('db')(value, `${label}, the database,`),
   keyPrefix: (value, label) => ({ keyPrefix: read.textOf(value, label) }),
   'connectionName clientName': read.text('connectionName'),

@@ -57,20 +57,21 @@ export function readRedisSettings(source: string | RedisConnectionOptions | unde
   if (Array.isArray(source)) {
     throw new LockUsageError(`redis is a list. For a Cluster write ${CLUSTER_FORM}, or use RedlockStore.`);
   }
-  const { url, cluster, ...named }: RedisConnectionOptions =
+  const { url, cluster, credentials, ...named }: RedisConnectionOptions =
     typeof source === 'object' ? { ...source } : { url: source };
-  const { credentials, ...shared } = REDIS_NAMES.readOptions(named);
-  const settings = REDIS_NAMES.combine(shared, readOneServer(url));
-  const provider = credentials as RedisCredentialsProvider | undefined;
+  const settings = REDIS_NAMES.combine(REDIS_NAMES.readOptions(named), readOneServer(url));
+  if (credentials && (typeof credentials !== 'function' || settings.password)) {
+    throw new LockUsageError('redis.credentials must be a function, and takes the place of a password.');
+  }
 
   const isFlag = typeof cluster !== 'object' && /^(true|false)$/i.test(unquote(String(cluster)));
   if (isFlag ? parseFlag('redis.cluster', cluster) : cluster) {
     const nodes = isFlag ? [settings] : readNodes(cluster, settings);
-    return { options: settings, nodes: checkNodes(nodes.map(checkServer)), credentials: provider };
+    return { options: settings, nodes: checkNodes(nodes.map(checkServer)), credentials };
   }
   return {
     options: settings.sentinels ? checkSentinels(settings) : checkServer(settings),
-    credentials: provider,
+    credentials,
   };
 }
 

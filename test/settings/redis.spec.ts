@@ -124,6 +124,7 @@ it.each([
   [{ host: 'cache', pasword: 'pw' }, "no option or URL parameter 'pasword'"],
   [{ socket: { host: 'cache', tls: true } }, "'socket'"],
   [{ host: 'cache', credentials: 'token' }, 'must be a function'],
+  [{ url: 'redis://:pw@cache', credentials: () => ({}) }, 'takes the place of a password'],
   [{ cluster: 'a:1', db: 2 }, 'only database 0'],
   [{ cluster: 'redis://a:1,rediss://b:2' }, 'ask for TLS and some do not'],
   [{ cluster: 'a:1', ...sentinel }, 'not both'],

@@ -20,12 +20,22 @@ for (const [library, host] of [
   const method = Object.getOwnPropertyDescriptor(Orders.prototype, 'place');
   library.Locked('order:<id>', { wait: 0 })(Orders.prototype, 'place', method);
   Object.defineProperty(Orders.prototype, 'place', method);
+  const injected = { provide: 'injected', inject: [library.LockService], useFactory: (locks) => locks };
 
   const imports = [host.DistributedLockModule.forRoot({ redis: process.env.REDIS_URL })];
-  const root = { module: class App {}, imports, providers: [Orders] };
+  const root = { module: class App {}, imports, providers: [Orders, injected] };
   const app = await NestFactory.createApplicationContext(root, { logger: ['error'] });
-  const rival = await app.get(host.LockService).acquire('order:1');
-  await assert.rejects(app.get(Orders).place(1), { code: 'LOCK_BUSY' });
+  const rival = await app.get('injected').acquire('order:1');
+  const error = await app
+    .get(Orders)
+    .place(1)
+    .catch((thrown) => thrown);
+  for (const build of [library, host]) {
+    assert(error instanceof build.LockBusyError && error instanceof build.LockError);
+    assert(!(error instanceof build.LockLostError));
+    assert.equal(app.get(build.LockService), app.get('injected'));
+    assert(app.get(build.JobService));
+  }
   await rival.release();
   assert.equal(await app.get(Orders).place(1), 1);
   await app.close();
