@@ -1,7 +1,7 @@
 import { STORE_TIMEOUT, TOKEN_RANGE } from '../../lib/stores/protocol.js';
 import { expectCronOnce } from '../support/cron-once.js';
 import { sleep, until } from '../support/wait.js';
-import { acquireOf, isRising, releaseOf, withServers } from './setup.js';
+import { acquireOf, isRising, messagesAbout, releaseOf, withServers } from './setup.js';
 import { createStore } from './store.js';
 
 const HOUR_IN_MICROS = 3600e6;
@@ -73,6 +73,18 @@ describe('RedlockStore with a minority gone', () => {
     a.links[1].delay(20);
     const lock = await a.acquire('k');
     a.links[2].refuse();
+    await lock.release();
+    expect(await servers.holders('k')).toEqual([0, 0, 1]);
+    a.links[2].heal();
+    await servers.have('k', [0, 0, 0]);
+  });
+
+  withServers('frees a server whose answer to the acquire was lost', async (servers) => {
+    const a = await servers.replica();
+    await a.withLock('first', () => undefined);
+    const lost = a.links[2].loseReply(/\{k\}/).then(() => a.links[2].refuse());
+    const lock = await a.acquire('k');
+    await lost;
     await lock.release();
     expect(await servers.holders('k')).toEqual([0, 0, 1]);
     a.links[2].heal();
@@ -196,12 +208,12 @@ describe('RedlockStore when servers lose their data', () => {
 });
 
 describe('RedlockStore tokens', () => {
-  /** From now on the server gives out tokens for `k` as if its clock were an hour ahead. */
-  const runAhead = (servers, index) =>
+  /** From now on the server gives out tokens for `key` as if its clock were `hours` ahead. */
+  const runAhead = (servers, index, key = 'k', hours = 1) =>
     servers.apply(
       index,
-      acquireOf('k', 'x.1', { floor: Date.now() * 1000 + HOUR_IN_MICROS }),
-      releaseOf('k', 'x.1'),
+      acquireOf(key, 'x.1', { floor: Date.now() * 1000 + hours * HOUR_IN_MICROS }),
+      releaseOf(key, 'x.1'),
     );
 
   withServers('rise across different majorities when one server is an hour ahead', async (servers) => {
@@ -223,4 +235,24 @@ describe('RedlockStore tokens', () => {
     expect(token).toBeGreaterThan(Date.now() * 1000 + HOUR_IN_MICROS / 2);
     expect((await b.acquire('k')).token).toBeGreaterThan(token + TOKEN_RANGE);
   });
+
+  // The holder gets all three servers, so it tells none of them which token it chose. Its crash leaves only the grants.
+  for (const ahead of [[0], [0, 1]]) {
+    withServers(`rise past a holder that took one round, with servers ${ahead} ahead`, async (servers) => {
+      for (const missing of [0, 1, 2]) {
+        const key = `k${missing}`;
+        const [a, b] = [await servers.replica(), await servers.replica({ cutOff: [missing] })];
+        for (const link of a.links) link.delay(50);
+        for (const index of ahead) await runAhead(servers, index, key, index + 1);
+        const { token } = await a.acquire(key);
+        expect(messagesAbout(key, a.links)).toEqual([1, 1, 1]);
+        for (const link of a.links) link.refuse();
+        expect(token > Date.now() * 1000 + HOUR_IN_MICROS / 2).toBe(ahead.length > 1);
+
+        // Like an expiry, but at once.
+        await until(() => b.registry.forceRelease(key));
+        expect((await b.acquire(key)).token).toBeGreaterThan(token + TOKEN_RANGE);
+      }
+    });
+  }
 });

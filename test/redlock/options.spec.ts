@@ -62,7 +62,7 @@ describe('the servers of a RedlockStore', () => {
     );
     for (const { client } of servers.all) await until(async () => (await client.dbsize()) === 0);
     for (const replica of [a, b])
-      await until(() => replica.services.keys.transport.connection().claims.claims.size === 0);
+      await until(() => replica.services.keys.transport.connection().requests.byId.size === 0);
   });
 
   withServers('are named in a warning if a setting keeps one from voting', async (servers) => {
@@ -80,5 +80,11 @@ describe('the servers of a RedlockStore', () => {
     const a = await servers.replica();
     await expect(a.acquire('k', { permits: 2 })).rejects.toThrow(/RedlockStore has no semaphores/);
     await expect(a.acquire('k', { fair: true })).rejects.toThrow(/RedlockStore has no fair locks/);
+  });
+
+  withServers('cannot hand a lock off, and leave it with its holder', async (servers) => {
+    const lock = await (await servers.replica()).acquire('k');
+    await expect(lock.handOff({ ttl: '1 min' })).rejects.toThrow(/RedlockStore cannot hand a lock off/);
+    expect(lock.held).toBe(true);
   });
 });

@@ -108,3 +108,13 @@ export const releaseOf = (key: string, id: string) => ({
 
 export const isRising = (numbers: number[]) =>
   numbers.every((each, index) => !index || each > numbers[index - 1]);
+
+/** How many operations on `name` each link has carried. Each names its key once, in braces. */
+export const messagesAbout = (name: string, links: FaultProxy[]) =>
+  links.map(
+    ({ connections }) =>
+      [...connections]
+        .map(({ sent }) => sent)
+        .join()
+        .split(`${name}}`).length - 1,
+  );

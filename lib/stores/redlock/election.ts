@@ -2,55 +2,134 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../../support/clock.js';
 import type { Acquire, Replies } from '../operations.js';
 import { STORE_TIMEOUT, WAITER_TTL } from '../protocol.js';
-import type { Claim } from './claim.js';
+import type { Copy } from './copy.js';
+import { inspect } from './queries.js';
 import { count } from './quorum.js';
-import { inspect } from './survey.js';
+import type { Request } from './request.js';
+
+type Reply = Replies['acquire'];
+
+/** One server's answer. It has a token if the server has granted, and otherwise 0. */
+interface Vote {
+  copy: Copy;
+  token: number;
+  retryIn: number;
+}
 
 /** Pauses are measured in attempts, so that they suit distant servers too, and double this often at most. */
 const MOST_DOUBLINGS = 3;
+
+const grants = ({ token }: Vote): boolean => token > 0;
 
 /**
  * Tries to win a majority for a request. The servers' queues may disagree on who is next, so that several
  * requests get some servers each. Each then gives back what it got, and tries again after a random pause.
  */
-export async function elect(claim: Claim, operation: Acquire): Promise<Replies['acquire']> {
-  const { quorum, seats } = claim;
-  const checkCurrent = claim.begin();
-  // The engine counts the lease from when it asked, so retries may use only a part of it.
-  const lastRetry = now() + Math.min(operation.lease, STORE_TIMEOUT) / 3;
+export function elect(request: Request, operation: Acquire): Promise<Reply> {
+  return new Election(request, operation).run();
+}
 
-  for (;;) {
-    const startedAt = now();
-    const refusals = new Map<number, number>();
-    const tokens = await quorum
-      .poll(
-        async ({ index }) => {
-          const reply = await claim.seat(index).acquire(operation);
-          if (!reply.granted) refusals.set(index, reply.retryIn);
-          return reply.granted ? reply.token : 0;
-        },
-        { decided: (replies) => count(replies, Boolean) >= quorum.size },
-      )
-      .finally(checkCurrent);
+class Election {
+  private readonly isCurrent: () => boolean;
 
-    const granted = count(tokens, Boolean);
-    if (granted >= quorum.size) {
-      const token = Math.max(...tokens);
-      if (await claim.confirm(operation, token).finally(checkCurrent)) return { granted: true, token };
+  constructor(
+    private readonly request: Request,
+    private readonly operation: Acquire,
+  ) {
+    this.isCurrent = request.begin();
+  }
+
+  async run(): Promise<Reply> {
+    const { request, operation } = this;
+    // The engine counts the lease from when it asked, so retries may use only a part of it.
+    const lastRetry = now() + Math.min(operation.lease, STORE_TIMEOUT) / 3;
+    try {
+      for (;;) {
+        const startedAt = now();
+        const votes = this.ifCurrent(await this.ask());
+        const token = this.unanimousToken(votes) ?? this.ifCurrent(await this.confirmedToken(votes));
+        if (token !== undefined) {
+          request.win(operation, token, startedAt);
+          return { granted: true, token };
+        }
+        const refusal = this.ifCurrent(await this.concede(votes));
+        if (refusal) return refusal;
+
+        const pause = Math.random() * (now() - startedAt) * 2 ** Math.min(request.splits - 1, MOST_DOUBLINGS);
+        if (now() + pause > lastRetry) return { granted: false, retryIn: Math.ceil(pause) + 1 };
+        this.ifCurrent(await sleep(pause));
+      }
+    } catch (error) {
+      if (this.isCurrent()) for (const copy of request.copies) copy.undo();
+      throw error;
     }
-    const retryIn = Math.min(WAITER_TTL, ...refusals.values());
-    const refusal = { granted: false as const, retryIn: Math.max(1, retryIn) };
+  }
+
+  /** Ends an election that the engine has stopped waiting for. Its copies belong to the later one. */
+  private ifCurrent<T>(value: T): T {
+    if (!this.isCurrent()) throw new Error('the request was overtaken by a later one');
+    return value;
+  }
+
+  private ask(): Promise<Vote[]> {
+    const { request, operation } = this;
+    const { quorum, copies } = request;
+    return quorum.poll<Vote>(
+      ({ index }, done) => {
+        const copy = request.copyOn(index);
+        copy.acquire(operation, (reply, failure) => {
+          if (!reply) done(undefined, failure);
+          else if (reply.granted) done({ copy, token: reply.token, retryIn: 0 });
+          else done({ copy, token: 0, retryIn: reply.retryIn });
+        });
+      },
+      {
+        decided: (votes) => count(votes, grants) >= quorum.size,
+        savesRound: (votes) => votes.every(grants) && copies.every(({ original }) => original),
+      },
+    );
+  }
+
+  /**
+   * The token, if every server has granted. They must have done so under the request's own id, because that is how
+   * `inspect` tells which of their tokens is in use.
+   */
+  private unanimousToken(votes: readonly Vote[]): number | undefined {
+    const { quorum, copies } = this.request;
+    if (count(votes, (vote) => grants(vote) && vote.copy.original) < copies.length) return undefined;
+    for (const { copy, token } of votes) copy.token = token;
+    return quorum.middleToken(votes.map(({ token }) => token));
+  }
+
+  /** The token, if a majority has granted and then records it in a second round. */
+  private async confirmedToken(votes: readonly Vote[]): Promise<number | undefined> {
+    const { request } = this;
+    if (count(votes, grants) < request.quorum.size) return undefined;
+    const token = Math.max(...votes.map((vote) => vote.token));
+    return (await request.confirm(this.operation, token)) ? token : undefined;
+  }
+
+  /** Gives back what was granted. Gives the refusal, or nothing if nobody has won and it should try again. */
+  private async concede(votes: readonly Vote[]): Promise<Reply | undefined> {
+    const { request, operation } = this;
+    const { quorum } = request;
+    const others = votes.filter((vote) => !grants(vote));
+    const refusals = others.filter(({ retryIn }) => retryIn > 0);
     // Also where the answer is missing, since that may be a grant.
-    for (const seat of seats) if (!refusals.has(seat.member.index)) seat.undo();
-    if (granted === 0 && retryIn > 0) return refusal;
+    for (const copy of request.copies) if (!others.some((vote) => vote.copy === copy)) copy.undo();
 
-    const { holders } = await inspect(quorum, operation.key, true).finally(checkCurrent);
-    if (holders.some(({ permits }) => Math.min(permits, operation.permits) <= holders.length)) return refusal;
+    const undecided = others.length - refusals.length;
+    if (undecided > 0 && refusals.length < quorum.veto) return { granted: false, retryIn: 0 };
+    // A long sleep relies on a hint, which is certain to come only if a majority has the request in its queue.
+    const longestSleep = refusals.length >= quorum.size ? Infinity : WAITER_TTL;
+    const retryIn = Math.min(longestSleep, ...refusals.map((vote) => vote.retryIn));
+    if (others.length === votes.length) return { granted: false, retryIn };
 
-    // Nobody has won. From the second time on, going to the back of every queue makes the queues agree again.
-    if (granted > 0 && ++claim.splits > 1) for (const index of refusals.keys()) claim.seat(index).undo();
-    const pause = Math.random() * (now() - startedAt) * 2 ** Math.min(claim.splits - 1, MOST_DOUBLINGS);
-    if (now() + pause > lastRetry) return { granted: false, retryIn: Math.ceil(pause) + 1 };
-    await sleep(pause).finally(checkCurrent);
+    const { holders } = this.ifCurrent(await inspect(quorum, operation.key, true));
+    if (holders.some(({ permits }) => Math.min(permits, operation.permits) <= holders.length))
+      return { granted: false, retryIn };
+    // From the second split on, going to the back of every queue makes the queues agree again.
+    if (++request.splits > 1) for (const { copy } of others) copy.undo();
+    return undefined;
   }
 }

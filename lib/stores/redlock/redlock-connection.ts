@@ -1,50 +1,63 @@
 import { toError } from '../../errors.js';
 import type { Operation, Reply } from '../operations.js';
-import { STORE_TIMEOUT } from '../protocol.js';
-import {
-  type Answer,
-  type LockStore,
-  type StoreConnection,
-  type StoreContext,
-  StoreError,
-} from '../store.js';
-import { Claims } from './claims.js';
-import { Member } from './member.js';
-import { isOwnKey, ownKey } from './own-keys.js';
-import { Quorum } from './quorum.js';
+import { type Answer, type LockStore, type StoreConnection, type StoreContext } from '../store.js';
+import { Requests } from './requests.js';
+import { Server } from './server.js';
+import { DuplicateCheck } from './duplicate-check.js';
+import { isOwnKey } from './own-keys.js';
+import { count, Quorum } from './quorum.js';
 import { Records } from './records.js';
-import { requestIdOf } from './seat.js';
-import { inspect, ping, revoke, scan } from './survey.js';
+import { requestIdOf } from './copy.js';
+import { inspect, ping, revoke, scan, scanPrefixes } from './queries.js';
 
 /** One app's connections to all the servers, whose replies it combines into one. */
 export class RedlockConnection implements StoreConnection {
   private readonly quorum: Quorum;
-  private readonly claims: Claims;
+  private readonly requests: Requests;
   private readonly records: Records;
-  /** Set for good once two servers turn out to be one. */
-  private refusal: StoreError | undefined;
+  private readonly duplicates: DuplicateCheck;
 
   constructor(
     stores: readonly LockStore[],
     private readonly context: StoreContext,
   ) {
+    this.duplicates = new DuplicateCheck(context.client);
     this.quorum = new Quorum(stores.map((store, index) => this.connect(store, index)));
-    this.claims = new Claims(this.quorum);
-    this.records = new Records(this.quorum, this.claims, context.client);
-    for (const member of this.quorum.members) this.lookForTwin(member);
+    this.requests = new Requests(this.quorum);
+    this.records = new Records(this.quorum, this.requests, context.client);
+    for (const server of this.quorum.servers) this.duplicates.check(server);
+  }
+
+  /** A lock comes free on a majority, so one of these servers then sends its hint. */
+  get deliversHints(): boolean {
+    const { servers, size } = this.quorum;
+    return count(servers, ({ connection }) => connection.deliversHints === true) >= size;
   }
 
   execute(operations: readonly Operation[], answer: Answer): void {
+    this.duplicates.retry();
     operations.forEach((operation, index) => {
-      void this.apply(operation).then(
-        (reply) => answer(index, reply),
+      // What is held can always be seen and given up.
+      const needsVotes =
+        operation.type === 'acquire' || operation.type === 'renew' || operation.type === 'advance';
+      const refusal = (): Error | undefined => (needsVotes ? this.duplicates.refusal : undefined);
+      if (refusal()) return answer(index, refusal() as Error);
+      this.apply(operation).then(
+        (reply) => answer(index, refusal() ?? reply),
         (error) => answer(index, toError(error)),
       );
     });
+    // At once, so that the servers work while the engine builds its next batch.
+    for (const server of this.quorum.servers) server.flush();
   }
 
-  ping(): Promise<void> {
-    return this.unlessRefused(async () => void (await ping(this.quorum)));
+  async ping(): Promise<void> {
+    if (!this.duplicates.refusal) await ping(this.quorum);
+    if (this.duplicates.refusal) throw this.duplicates.refusal;
+  }
+
+  scanPrefixes(): AsyncIterable<readonly string[]> {
+    return scanPrefixes(this.quorum);
   }
 
   async *scan(kind: 'lock' | 'record', keyPrefix: string): AsyncIterable<string[]> {
@@ -53,77 +66,49 @@ export class RedlockConnection implements StoreConnection {
 
   async close(): Promise<void> {
     this.quorum.closed = true;
-    this.claims.close();
-    await Promise.all(this.quorum.members.map((member) => member.close()));
+    this.requests.close();
+    await Promise.all(this.quorum.servers.map((server) => server.close()));
   }
 
   private apply(operation: Operation): Promise<Reply> {
     switch (operation.type) {
       case 'acquire':
-        return this.unlessRefused(() => this.claims.acquire(operation));
+        return this.requests.acquire(operation);
       case 'renew':
-        return this.unlessRefused(() => this.claims.renew(operation));
+        return this.requests.renew(operation);
       case 'release':
-        return this.claims.release(operation);
+        return this.requests.release(operation);
       case 'revoke':
         return revoke(this.quorum, operation);
       case 'inspect':
         return inspect(this.quorum, operation.key);
       case 'advance':
-        return this.unlessRefused(() => this.records.advance(operation));
+        return this.records.advance(operation);
     }
   }
 
-  private async unlessRefused<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.refusal ? undefined : await work();
-    if (this.refusal) throw this.refusal;
-    return result as T;
-  }
-
-  private connect(store: LockStore, index: number): Member {
+  private connect(store: LockStore, index: number): Server {
     const { listener } = this.context;
     const connection = store.connect({
       ...this.context,
+      // It has no `granted`, since one server's grant is no proof.
       listener: {
-        wake: (key, seatId = '') => {
-          const id = requestIdOf(seatId);
-          const claim = this.claims.get(id);
-          if (claim?.won) claim.spread();
+        wake: (key, copyId = '') => {
+          const id = requestIdOf(copyId);
+          const request = this.requests.get(id);
+          if (request?.won) request.spread();
           else listener.wake(key, id);
         },
         revoked: (key) => listener.revoked(key),
         resumed: () => {
-          this.lookForTwin(member);
-          this.claims.spreadAfresh();
+          this.duplicates.check(server);
+          this.requests.spreadAfresh();
           listener.resumed();
         },
         reset: () => listener.reset(),
       },
     });
-    const member = new Member(index, connection);
-    return member;
+    const server = new Server(index, connection);
+    return server;
   }
-
-  /** One server under two names would vote twice. Each gets a brief record of its number, and shows the first. */
-  private lookForTwin(member: Member): void {
-    const value = String(member.index + 1);
-    member
-      .ask({ type: 'advance', key: ownKey(this.context.client), version: 1, value, ttl: STORE_TIMEOUT })
-      .then(
-        (record) => {
-          if (record.value === value) return;
-          this.refusal ??= new StoreError(sameServer(Number(record.value), member.index + 1), {
-            permanent: true,
-          });
-        },
-        () => undefined,
-      );
-  }
-}
-
-export function sameServer(...numbers: [number, number]): string {
-  return (
-    `RedlockStore's servers ${Math.min(...numbers)} and ${Math.max(...numbers)} are the same Redis, ` +
-    'which would vote twice. List independent servers, each once.'
-  );
 }

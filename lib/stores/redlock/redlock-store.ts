@@ -3,7 +3,8 @@ import type { LockMode } from '../../lock.js';
 import { RedisLockStore, type RedisLockStoreOptions } from '../redis/redis-lock-store.js';
 import { type RedisSource, resolveSource } from '../redis/source.js';
 import type { LockStore, StoreConnection, StoreContext } from '../store.js';
-import { RedlockConnection, sameServer } from './redlock-connection.js';
+import { sameServer } from './duplicate-check.js';
+import { RedlockConnection } from './redlock-connection.js';
 
 const FEWEST_SERVERS = 3;
 
@@ -44,7 +45,18 @@ export class RedlockStore implements LockStore {
     return new RedlockConnection(this.stores, context);
   }
 
-  whyUnsupported({ mode, fair }: { mode: LockMode; fair: boolean }): string | undefined {
+  whyUnsupported({
+    mode,
+    fair,
+    handOff,
+  }: {
+    mode: LockMode;
+    fair: boolean;
+    handOff?: boolean;
+  }): string | undefined {
+    if (handOff) {
+      return 'RedlockStore cannot hand a lock off: with no holder running, nobody puts it back on a server that restarts. Use the redis option.';
+    }
     if (mode === 'semaphore') {
       return 'RedlockStore has no semaphores: holders with different majorities could exceed the permits. Use the redis option.';
     }
