@@ -11,7 +11,7 @@ type Row = [workload: string, result: string];
 
 /** Ours at sizes that no peer is compared on, each in a new process. */
 export async function* measureLimits(): AsyncIterable<Row> {
-  const server = await RedisServer.start();
+  const server = await RedisServer.launch({});
   const measure = async (name: string, size: number) => {
     const args = ['--expose-gc', join(__dirname, 'limits.mjs'), server.url, name, String(size)];
     return JSON.parse((await promisify(execFile)(process.execPath, args)).stdout);
@@ -43,7 +43,7 @@ export async function* measureLimits(): AsyncIterable<Row> {
 /** The sample shop's order route over HTTP, with and without its lock. */
 export async function* measureHttp(): AsyncIterable<Row> {
   const autocannon = createRequire(join(__dirname, 'peers/package.json'))('autocannon');
-  const server = await RedisServer.start();
+  const server = await RedisServer.launch({});
   const port = await freePort();
   const main = join(__dirname, '../dist/cjs/sample-app/main.js');
   const env = { ...process.env, REDIS_URL: server.url, PORT: String(port), HOST: '127.0.0.1' };

@@ -19,7 +19,7 @@ export interface Target {
 const urlOf = ({ port }) => `redis://127.0.0.1:${port}`;
 
 async function independent(count: number, ...args: string[]): Promise<Target> {
-  const started = await Promise.all(Array.from({ length: count }, () => RedisServer.start(...args)));
+  const started = await Promise.all(Array.from({ length: count }, () => RedisServer.launch({ args })));
   return {
     address: { urls: started.map(urlOf), redlock: count > 1 },
     servers: started.map(({ client }) => client),

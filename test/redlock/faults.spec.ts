@@ -1,4 +1,5 @@
 import { STORE_TIMEOUT, TOKEN_RANGE } from '../../lib/stores/protocol.js';
+import { times } from '../../lib/testing/fleet.js';
 import { expectCronOnce } from '../support/cron-once.js';
 import { sleep, until } from '../support/wait.js';
 import { acquireOf, isRising, messagesAbout, releaseOf, withServers } from './setup.js';
@@ -156,6 +157,34 @@ describe('RedlockStore with a majority gone', () => {
   });
 });
 
+describe('RedlockStore on other kinds of servers', () => {
+  withServers('fails no call while all of them have only just started', async (servers) => {
+    await Promise.all(servers.all.map((server) => server.restart()));
+    const a = await servers.replica();
+    const [ran, record] = await Promise.all([
+      a.withLock('k', () => 'ran', { wait: 0 }),
+      a.registry.advanceRecord('job', 1, 'a', 60_000),
+    ]);
+    expect([ran, record.value]).toEqual(['ran', 'a']);
+  });
+
+  withServers('keeps its locks when they evict every key that has a TTL', async (servers) => {
+    const clients = servers.all.map(({ client }) => client);
+    for (const client of clients)
+      await client.config('SET', 'maxmemory', '4mb', 'maxmemory-policy', 'volatile-lru');
+    const [a, b] = await servers.replicas(2);
+    const lock = await a.acquire('k');
+    await servers.have('k', [1, 1, 1]);
+    for (const client of clients) {
+      await times(1000, (index) => client.set(`cache:${index}`, 'x'.repeat(10_000), 'EX', 600));
+      expect(await client.info('stats')).toMatch(/evicted_keys:[1-9]/);
+    }
+    expect(await b.tryAcquire('k')).toBeNull();
+    await lock.release();
+    expect((await b.acquire('k')).token).toBeGreaterThan(lock.token);
+  });
+});
+
 describe('RedlockStore when servers lose their data', () => {
   withServers('keeps a hold while each server in turn restarts empty', async (servers) => {
     const [a, b] = await servers.replicas(2);
@@ -185,6 +214,18 @@ describe('RedlockStore when servers lose their data', () => {
     await expect(waiter).rejects.toMatchObject({ code: 'LOCK_BUSY' });
     await lock.release().catch((error) => expect(error.code).toBe('LOCK_LOST'));
     await b.withLock('k', ({ token }) => expect(token).toBeGreaterThan(lock.token));
+  });
+
+  withServers('keeps out a process that first connects just after that restart', async (servers) => {
+    const a = await servers.replica({ cutOff: [2] });
+    await a.acquire('k');
+    a.links[1].refuse();
+    await servers.all[1].restart();
+    const b = await servers.replica();
+    const attempt = b.tryAcquire('k');
+    await until(() => messagesAbout('k', b.links)[1] > 0);
+    a.links[1].heal();
+    expect(await attempt).toBeNull();
   });
 
   withServers('reports the loss when a majority has lost the grant', async (servers) => {

@@ -44,7 +44,7 @@ describe('RedlockStore in a busy process', () => {
     const acquiring = engine.acquire('k', { wait: '20s' }).finally(() => (busy = false));
     setImmediate(block);
     const lock = await acquiring;
+    expect(await servers.holders('k', [0, 1])).toEqual([1, 1]);
     await lock.release();
-    expect(lock.signal.reason?.code).not.toBe('LOCK_LOST');
   }, 60_000);
 });
