@@ -16,7 +16,8 @@ export interface ConnectionUrl {
 }
 
 const PARTS = /^(?:([a-z][\w+-]*):\/\/)?([^/?]*@)?([^/?]*)(.*)$/i;
-const NEXT_URL = /,\s*(?=[a-z][\w+-]*:\/\/)/i;
+/** A comma before a scheme, or after a path. The second kind must have no login after it and no parameter before. */
+const NEXT_URL = /,\s*(?=[a-z][\w+-]*:\/\/)|,(?<=^[^?]*[^/]\/\d*\s*,)(?!.*@)/i;
 /** Parameters in which `@` and `+` are ordinary characters. */
 const LOGIN_PARAMETER = /(user(name)?|pass(word)?|pwd)$/i;
 

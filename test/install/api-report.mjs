@@ -5,6 +5,9 @@ import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { CompilerState, Extractor, ExtractorConfig } from '@microsoft/api-extractor';
 
+/** Not types, but what Nest's ConfigurableModuleBuilder makes for our modules to extend. */
+const MODULE_BASES = ['ConfigurableModuleClass', 'definition'];
+
 const root = fileURLToPath(new URL('../..', import.meta.url));
 const manifestFile = join(root, 'package.json');
 const entries = Object.entries(JSON.parse(readFileSync(manifestFile, 'utf8')).exports)
@@ -29,6 +32,7 @@ const configs = entries.map(({ name, file }) =>
         reportFileName: name,
         reportFolder: join(root, 'api'),
         reportTempFolder: join(root, '.cache/api'),
+        includeForgottenExports: true,
       },
       messages: { extractorMessageReporting: { 'ae-forgotten-export': { logLevel: 'error' } } },
     },
@@ -50,7 +54,7 @@ for (const [index, config] of configs.entries()) {
   const shared = exportsOf(files[index].includes(join('dist', 'cjs', 'lib')) ? 'core' : 'index');
   const messageCallback = (message) => {
     const [, type] = /^The symbol "(\w+)" needs to be exported/.exec(message.text) ?? [];
-    if (shared.includes(type)) message.logLevel = 'none';
+    if (shared.includes(type) || MODULE_BASES.includes(type)) message.logLevel = 'none';
   };
   const { succeeded } = Extractor.invoke(config, { compilerState, localBuild: !check, messageCallback });
   if (succeeded) continue;

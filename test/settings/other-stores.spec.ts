@@ -138,6 +138,7 @@ describe('MySQL', () => {
 describe('etcd', () => {
   it.each([
     ['"a,b:1"', {}, { endpoints: ['http://a:2379', 'http://b:1'] }],
+    [' HTTP://a:1/ , b:2/,', {}, { endpoints: ['http://a:1', 'http://b:2'] }],
     ['https://a:1,b:2', {}, { endpoints: ['https://a:1', 'https://b:2'] }],
     [
       ['[::1]', 'https://proxy'],
