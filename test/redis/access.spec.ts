@@ -182,3 +182,15 @@ scenario('a missing password, a missing database and a Cluster that is none are 
   await server.client.config('SET', 'requirepass', 'secret');
   await refusal(server.url).toThrow('Check the user name and password');
 });
+
+scenario('a plain URL on a TLS port, and the reverse, get a message that names TLS', async (scene) => {
+  const server = await scene.server();
+  const port = await secure(server);
+  const failure = (redis) => expect(scene.engine(redis).acquire('k', { wait: 2500 })).rejects;
+  await Promise.all([
+    failure(`redis://127.0.0.1:${port}`).toThrow('If this port expects TLS, use rediss://'),
+    failure(`redis://locks:password@127.0.0.1:${port}/1`).toThrow('If this port expects TLS'),
+    failure(`rediss://127.0.0.1:${server.port}`).toThrow('If this port has no TLS, use redis://'),
+    failure(`redis://127.0.0.1:${await freePort()}`).toThrow(/^(?!.*TLS).*ECONNREFUSED/),
+  ]);
+});

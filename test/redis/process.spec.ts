@@ -8,7 +8,7 @@ function startApp(scene, redis, onIoredis5 = false) {
   const child = new Child(join(__dirname, 'fixtures/app.ts'), { redis, onIoredis5 });
   scene.defer(() => child.kill());
   return {
-    run: (type) => (child.send(type), child.next(type)),
+    run: (type) => (child.send(type), child.next(type, 60_000)),
     async expectCleanExit() {
       child.send('close');
       await until(() => child.process.exitCode !== null);
@@ -51,3 +51,15 @@ scenario('a blocked event loop is not taken for a silent server', async (scene) 
   await app.run('lock');
   expect(nodes[0].proxy.accepted).toBe(2);
 });
+
+for (const turn of ['1s', '2s']) {
+  scenario(
+    `with a replica, no call fails and no hold is lost while each turn takes ${turn}`,
+    async (scene) => {
+      const { redis } = await scene.own(Replicated.start({ replicas: 1 }));
+      const app = startApp(scene, redis);
+      await app.run(`busyFor${turn}`);
+      await app.expectCleanExit();
+    },
+  );
+}

@@ -46,6 +46,7 @@ export class ProxiedConnection {
     const [up, down] = (this.pipes = [new Pipe(server, delay), new Pipe(client, delay)]);
     client.on('data', (chunk: Buffer) => {
       if (this.sent.length < 65_536) this.sent += chunk.toString('latin1');
+      proxy.onRequest?.(chunk.toString('latin1'));
       this.onReply ??= proxy.trapFor(chunk);
       up.push(chunk);
     });
@@ -98,6 +99,8 @@ export class FaultProxy {
   readonly connections = new Set<ProxiedConnection>();
   /** How many connections it has been asked for. */
   accepted = 0;
+  /** Sees each packet that a client sends. */
+  onRequest: ((text: string) => void) | undefined;
   private refusing = false;
   private delays: { ms: number; filter: Filter }[] = [];
   private traps: { request: RegExp; sprung: () => void }[] = [];

@@ -137,9 +137,9 @@ export class Primary {
 
   private send(client: Redis, job: Job): void {
     const { replicas, writes } = this.replication;
+    if (replicas.mustConfirm || writes.isBusy) return writes.execute(job);
     for (const operation of job.operations) if (isRenewal(operation)) this.link.hurry(operation.lease);
-    if (replicas.mustConfirm || writes.isBusy) writes.execute(job);
-    else this.script.send(this.link, client, job);
+    this.script.send(this.link, client, job);
   }
 
   mode(): ScriptMode {
