@@ -94,8 +94,8 @@ const CHANNEL = '<channel>';
 /** What the store sends, with arguments enough for the server to find the keys and channels in each. */
 export const COMMANDS = {
   needed: [
-    ...['GET', 'MGET', 'EXISTS', 'DEL', 'TYPE', 'PTTL', 'PERSIST', 'PEXPIRETIME'].map((name) => [name, KEY]),
-    ...['SET', 'HGET', 'HMGET', 'HDEL', 'PEXPIRE', 'PEXPIREAT'].map((name) => [name, KEY, '0']),
+    ...['GET', 'MGET', 'EXISTS', 'DEL', 'TYPE', 'PEXPIRETIME'].map((name) => [name, KEY]),
+    ...['SET', 'HGET', 'HDEL', 'PEXPIREAT'].map((name) => [name, KEY, '0']),
     ...['EVAL', 'EVALSHA'].map((name) => [name, '', '1', KEY]),
     ['HSET', KEY, '', ''],
     ['TIME'],
@@ -105,9 +105,11 @@ export const COMMANDS = {
       ['PUBLISH', CHANNEL, ''],
       ['SUBSCRIBE', CHANNEL],
     ],
-    'list, jobs and the sweep of keys without a TTL do not work': [
-      ['SCAN', '0'],
-      ['HSCAN', KEY, '0'],
+    'list and jobs do not work': [['SCAN', '0']],
+    'a lock with hundreds of holders cannot be inspected': [['HSCAN', KEY, '0']],
+    'locks cannot be kept without a TTL, as a volatile policy demands': [
+      ['PERSIST', KEY],
+      ['PTTL', KEY],
     ],
     'replicas cannot confirm a lock': [['WAIT', '0', '0']],
   },

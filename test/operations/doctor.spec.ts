@@ -72,7 +72,7 @@ it('names the rights that are missing, and what each costs', async () => {
   });
   expect(await doctorWith('~lock:*', '-scan')).toMatchObject({
     code: 0,
-    acl: 'warn without PUBLISH, SUBSCRIBE, waiters have to poll; without SCAN, list, jobs and the sweep of keys without a TTL do not work',
+    acl: 'warn without PUBLISH, SUBSCRIBE, waiters have to poll; without SCAN, list and jobs do not work',
   });
   expect(await doctorWith('~lock:*', '-hset')).toMatchObject({
     code: 1,
@@ -90,7 +90,7 @@ it('names the rights that are missing, and what each costs', async () => {
 });
 
 it("checks every command of the store's script", () => {
-  const used = [...BATCH.matchAll(/call[(,] ?'([A-Z]+)'/g)].map(([, name]) => name);
+  const used = [...BATCH.matchAll(/(?:call|write)[(,] ?'([A-Z]+)'/g)].map(([, name]) => name);
   const checked = [COMMANDS.needed, ...Object.values(COMMANDS.optional)].flat().map(([name]) => name);
   expect(used).toContain('SET');
   expect(used.filter((name) => !checked.includes(name))).toEqual([]);

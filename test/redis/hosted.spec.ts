@@ -14,6 +14,7 @@ for (const vendor of Object.keys(VENDORS) as Vendor[]) {
     async (scene) => {
       const { url, server } = await scene.own(startService(vendor));
       const [engine, other] = [url, url].map((redis) => scene.engine(redis, { prefix: '{app}:lock:' }));
+      await other.ping();
       const locks = await Promise.all(KEYS.map((key) => engine.acquire(key, { wait: 0, lease: 1500 })));
       const renewed = new Set();
       engine.events.subscribe((event) => event.type === 'renewed' && renewed.add(event.key));

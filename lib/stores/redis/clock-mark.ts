@@ -1,5 +1,6 @@
 import type { Redis } from 'ioredis';
 import { now } from '../../support/clock.js';
+import { ignoreReply } from './failures.js';
 import type { Job } from './job.js';
 
 /** No token is more than this many microseconds past the last mark, since a grant renews a mark that is old. */
@@ -7,8 +8,6 @@ const MARGIN = 3_000_000;
 const OLD = 1500;
 /** The mark must outlast the largest difference between two servers' clocks. */
 const LIFE = 86_400_000;
-/** How many names are tried to find one in a slot of this server. */
-const MOST_NAMES = 2000;
 
 /**
  * The mark is "time floor server". ARGV: this server, whether to create the mark, and its TTL or 0 for none.
@@ -24,13 +23,6 @@ mark = string.format('%d %d %s', now, floor, ARGV[1])
 if ARGV[3] == '0' then redis.pcall('SET', KEYS[1], mark) else redis.pcall('SET', KEYS[1], mark, 'PX', ARGV[3]) end
 return floor`;
 
-export interface ClockMarkSettings {
-  readonly prefix: string;
-  /** Whether a Redis key is in a slot of this server. */
-  serves(name: string): boolean;
-  withoutTtl(): boolean;
-}
-
 /**
  * Keeps tokens rising when a failover leads to a server whose clock is behind. Tokens come from the server's clock, so
  * a primary with replicas keeps its time in a key. Its successor finds that key, and takes a floor for tokens from it.
@@ -38,17 +30,20 @@ export interface ClockMarkSettings {
 export class ClockMark {
   private floor = 0;
   private server = '';
-  private name: string | undefined;
   private writtenAt = -Infinity;
 
-  constructor(private readonly settings: ClockMarkSettings) {}
+  constructor(
+    /** The name of the key, unless the server has no slot for it. */
+    private readonly name: () => string | undefined,
+    private readonly withoutTtl: () => boolean,
+  ) {}
 
   /** Learns the floor on a new connection. `server` tells this server from its predecessor. */
-  read(client: Redis, server = ''): Promise<void> {
+  async read(client: Redis, server = ''): Promise<void> {
     this.server = server;
-    this.name = undefined;
     this.writtenAt = -Infinity;
-    return this.run(client, false);
+    // A server that refuses this refuses locks too, and their error says more.
+    await this.run(client, false).catch(ignoreReply);
   }
 
   /** Always writes, so a WAIT that follows counts only the replicas that are in step. */
@@ -73,20 +68,16 @@ export class ClockMark {
   }
 
   private async run(client: Redis, create: boolean): Promise<void> {
-    const { settings } = this;
-    if (this.name === undefined || !settings.serves(this.name)) this.name = this.findName();
-    if (this.name === undefined) return;
-    const ttl = settings.withoutTtl() ? 0 : LIFE;
-    const floor = await client.eval(SCRIPT, 1, this.name, this.server, create ? 1 : 0, ttl);
+    const name = this.name();
+    if (name === undefined) return;
+    const floor = await client.eval(
+      SCRIPT,
+      1,
+      name,
+      this.server,
+      create ? 1 : 0,
+      this.withoutTtl() ? 0 : LIFE,
+    );
     this.floor = Math.max(this.floor, floor as number);
-  }
-
-  /** Every process finds the same name, and so it does after a failover, which keeps the slots together. */
-  private findName(): string | undefined {
-    for (let number = 0; number < MOST_NAMES; number++) {
-      const name = `${this.settings.prefix}clock:${number}`;
-      if (this.settings.serves(name)) return name;
-    }
-    return undefined;
   }
 }

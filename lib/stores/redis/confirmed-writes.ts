@@ -131,17 +131,13 @@ export class ConfirmedWrites {
         }
         void (again ?? confirmed).then((failure) => job.answer(index, failure ?? outcome));
       };
-      for (const operation of job.operations) if (isRenewal(operation)) this.hurry(route, operation.lease);
+      for (const operation of job.operations)
+        if (isRenewal(operation)) route.link.hurry(operation.lease, WAIT_TIMEOUT + 100);
       // A script that is sent again needs a WAIT after it again.
       const resent = (): void => void (again = this.confirm(route, client));
       this.settings.script.send(route.link, client, this.tracked({ ...job, answer }), resent);
     }
     const confirmed: Promise<StoreError | undefined> = this.confirm(route, client);
-  }
-
-  /** The main connection too: if the network has dropped them all, a new main connection brings new others. */
-  private hurry(route: Route, lease: number): void {
-    for (const { link } of [route, this.main]) link.hurry(lease, WAIT_TIMEOUT + 100);
   }
 
   /** Ends a round. Gives the reason if its writes do not count. */

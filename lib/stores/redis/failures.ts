@@ -64,6 +64,7 @@ export function explain(error: unknown, untouched?: boolean): StoreError {
   // Node reports a host whose addresses all refuse with a code and no message.
   const unwritten = NOT_WRITTEN.exec(message)?.[1];
   const text = (unwritten ?? (message || String(code)))
+    .replace(/^Connection is closed\.$/, CLOSED)
     .replace(/, with args beginning with.*/s, '')
     .replace(/ the '.*' key$/s, ' a lock key')
     // Proxies go on to list the keys.
@@ -87,7 +88,7 @@ export function withTlsAdvice(failure: StoreError, client: Redis): StoreError {
   const suspect = tls
     ? /wrong version number|packet length too long|before secure TLS/.test(message) ||
       (message === SILENT && socketOf(client)?.connecting === false)
-    : message === CLOSED || /ECONNRESET|EPIPE|Connection is closed|Protocol error/.test(message);
+    : message === CLOSED || /ECONNRESET|EPIPE|Protocol error/.test(message);
   if (!suspect) return failure;
   const advice = tls
     ? 'The TLS handshake did not finish. If this port has no TLS, use redis:// and no tls option.'
@@ -98,6 +99,12 @@ export function withTlsAdvice(failure: StoreError, client: Redis): StoreError {
 /** Whether the server gave this error as its answer, as opposed to a failure of the connection. */
 export function isReply(error: unknown): boolean {
   return toError(error).name === 'ReplyError';
+}
+
+/** For `catch`: passes on only a failure of the connection. */
+export function ignoreReply(error: unknown): undefined {
+  if (!isReply(error)) throw error;
+  return undefined;
 }
 
 /** Whether the server lacks a command, or keeps it from this user. */

@@ -122,7 +122,9 @@ export class Link {
     if (this.closed) return;
     this.client = client;
     client.on('error', (error: Error) => this.drop(client, error));
-    client.once('end', () => this.drop(client, new Error(CLOSED)));
+    const ended = (): void => this.drop(client, new Error(CLOSED));
+    // A handshake that is under way gets the chance to say at which step it failed.
+    client.once('end', () => (this.ready === client ? ended() : setImmediate(ended)));
     this.watch(client);
     await this.handshake(client).catch((error: unknown) => this.drop(client, error));
   }

@@ -5,7 +5,6 @@ import type { ClientSource } from './client-factory.js';
 import { ClockMark } from './clock-mark.js';
 import { isRenewal } from './confirmed-writes.js';
 import type { Dialect, ScriptMode } from './dialect.js';
-import { isReply } from './failures.js';
 import { Grace } from './grace.js';
 import { failAll, type Job, refuseGrants, split } from './job.js';
 import type { KeyNames } from './key-names.js';
@@ -15,9 +14,12 @@ import { expectClusterUp, isClusterNode, PROBES, readFirstFacts, takesSeveralSlo
 import { Replication } from './replication.js';
 import { Script } from './script.js';
 import { ServerFacts } from './server-facts.js';
+import { Sweeper } from './sweeper.js';
 
 /** A Cluster node serves no keys for this long after it starts. */
 const CLUSTER_START = 2000;
+/** How many names are tried to find one in a slot of this server. */
+const MOST_NAMES = 2000;
 
 /** What is the same for all primaries of one app. */
 export interface PrimarySettings {
@@ -48,6 +50,7 @@ export class Primary {
   private readonly grace = new Grace();
   private readonly mark: ClockMark;
   private readonly replication: Replication;
+  private readonly sweeper: Sweeper;
   private everConnected = false;
   private facts: ServerFacts | undefined;
   private evictionRisk: StoreError | undefined;
@@ -60,7 +63,7 @@ export class Primary {
     private readonly settings: PrimarySettings,
     private readonly owner: PrimaryOwner,
   ) {
-    const { dialect, names, prefix, replicas: fixed } = settings;
+    const { dialect, names, replicas: fixed } = settings;
     const { authority } = owner;
     const main = new Link(clients, {
       prepare: (client) => this.prepare(client),
@@ -69,18 +72,17 @@ export class Primary {
     this.link = main;
     this.clustered = !owner.foundCluster;
     this.script = new Script(dialect, names, () => this.mode());
-    this.mark = new ClockMark({
-      prefix,
-      serves: (name) => owner.serves(name),
-      withoutTtl: () => this.withoutTtl,
-    });
-    this.replication = new Replication({
-      clients,
-      main,
-      script: this.script,
-      mark: this.mark,
-      authority,
-      fixed,
+    const { script } = this;
+    const mark = (this.mark = new ClockMark(
+      () => this.ownKey('clock'),
+      () => this.withoutTtl,
+    ));
+    this.replication = new Replication({ clients, main, script, mark, authority, fixed });
+    this.sweeper = new Sweeper({
+      names,
+      client: () => main.ready,
+      cursorName: () => this.ownKey('sweep'),
+      execute: (job) => (this.clustered ? this.byKey(job) : [job]).forEach((part) => this.execute(part)),
     });
     main.start();
   }
@@ -89,6 +91,10 @@ export class Primary {
   get grantsAtOnce(): boolean {
     const { link, replication, grace, evictionRisk } = this;
     return link.ready !== undefined && !replication.replicas.mustConfirm && !grace.active && !evictionRisk;
+  }
+
+  mode(): ScriptMode {
+    return { clustered: this.clustered, withoutTtl: this.withoutTtl, grantsInHints: this.grantsAtOnce };
   }
 
   execute(job: Job): void {
@@ -103,8 +109,7 @@ export class Primary {
     const admitted = this.mark.raiseFloors(this.admit(job));
     if (admitted.operations.length === 0) return;
     if (!this.oneKeyPerScript) return this.send(client, admitted);
-    const parts = split(admitted, (operation) => nameOf(operation, this.settings.names));
-    writeTogether(client, () => parts.forEach(([, part]) => this.send(client, part)));
+    writeTogether(client, () => this.byKey(admitted).forEach((part) => this.send(client, part)));
   }
 
   /** Rejects unless a lock could be taken here, now or when the grace is over. */
@@ -127,6 +132,7 @@ export class Primary {
   }
 
   async close(): Promise<void> {
+    this.sweeper.stop();
     await Promise.all([this.link.close(), this.replication.close()]);
   }
 
@@ -142,8 +148,17 @@ export class Primary {
     this.script.send(this.link, client, job);
   }
 
-  mode(): ScriptMode {
-    return { clustered: this.clustered, withoutTtl: this.withoutTtl, grantsInHints: this.grantsAtOnce };
+  private byKey(job: Job): Job[] {
+    return split(job, (operation) => nameOf(operation, this.settings.names)).map(([, part]) => part);
+  }
+
+  /** A key about this server, in one of its slots. Every process finds the same name, also after a failover. */
+  private ownKey(purpose: string): string | undefined {
+    for (let number = 0; number < MOST_NAMES; number++) {
+      const name = `${this.settings.prefix}${purpose}:${number}`;
+      if (this.owner.serves(name)) return name;
+    }
+    return undefined;
   }
 
   /** An operation that changes nothing, on a key of this server if there is one. */
@@ -161,12 +176,9 @@ export class Primary {
     if (facts?.unfitness) throw facts.unfitness;
     const previous = this.facts;
     this.chooseStoredForm(facts);
-    // Both load the script. That keeps the first batches in order, which a retry after NOSCRIPT does not.
-    if (this.clustered) await expectClusterUp(client, this.script, this.probe());
-    else this.oneKeyPerScript = !(await takesSeveralSlots(client, this.script));
-    await this.mark.read(client, facts?.run).catch((error: Error) => isReply(error) || Promise.reject(error));
+    await Promise.all([this.loadScript(client), this.mark.read(client, facts?.run)]);
     const same = facts?.history !== undefined && facts.history === previous?.history;
-    await this.replication.begin(client, facts, facts?.history !== undefined && !same);
+    await this.replication.begin(client, facts, same);
     this.facts = facts;
 
     // The grace counts from when holders can reach it, also if it took over before the first connection was made.
@@ -174,6 +186,12 @@ export class Primary {
     else if (!this.everConnected && facts)
       this.grace.join(facts.uptime - (this.clustered ? CLUSTER_START : 0));
     this.everConnected = true;
+  }
+
+  /** Loading it first keeps the first batches in order, which a retry after NOSCRIPT does not. */
+  private async loadScript(client: Redis): Promise<void> {
+    if (this.clustered) await expectClusterUp(client, this.script, this.probe());
+    else this.oneKeyPerScript = !(await takesSeveralSlots(client, this.script));
   }
 
   private async heartbeat(client: Redis): Promise<void> {
@@ -200,6 +218,7 @@ export class Primary {
     if (allowEviction) return;
     this.evictionRisk = facts?.evictionRisk(!dialect.needsTtl);
     this.withoutTtl = !dialect.needsTtl && facts?.eviction !== 'none';
+    if (this.withoutTtl) this.sweeper.start();
   }
 }
 

@@ -2,7 +2,7 @@
 import type { Redis } from 'ioredis';
 import type { Inspect } from '../operations.js';
 import { StoreError } from '../store.js';
-import { isReply } from './failures.js';
+import { ignoreReply, isReply } from './failures.js';
 import type { Script } from './script.js';
 import { ServerFacts } from './server-facts.js';
 
@@ -48,9 +48,4 @@ export async function expectClusterUp(client: Redis, script: Script, probe: Insp
   await script.run(client, [probe]).catch((error: Error) => {
     if (error.message.startsWith('CLUSTERDOWN The cluster is down')) throw error;
   });
-}
-
-function ignoreReply(error: unknown): undefined {
-  if (!isReply(error)) throw error;
-  return undefined;
 }

@@ -49,13 +49,15 @@ export class Replication {
     this.writes = new ConfirmedWrites({ main, grantLinks, replicas: this.replicas, mark, script });
   }
 
-  /** The main connection is new. `isNewServer`: it surely leads to another server than the last one. */
-  async begin(client: Redis, facts: ServerFacts | undefined, isNewServer: boolean): Promise<void> {
+  /** The main connection is new. `same`: it surely leads to the same server as the last one. */
+  async begin(client: Redis, facts: ServerFacts | undefined, same: boolean): Promise<void> {
     this.run = facts?.run;
-    // What waits here was admitted for the server before, and may be within the grace of this one.
-    this.writes.failWaiting(new StoreError('the connection to Redis was replaced', { untouched: true }));
-    for (const link of [...this.grantLinks, this.countLink]) link.drop();
-    await this.replicas.begin(client, facts, isNewServer);
+    if (!same) {
+      // What waits here was admitted for the server before, and may fall within the grace of this one.
+      this.writes.failWaiting(new StoreError('the connection to Redis was replaced', { untouched: true }));
+      for (const link of [...this.grantLinks, this.countLink]) link.drop();
+    }
+    await this.replicas.begin(client, facts, !same && this.run !== undefined);
     this.openIfNeeded();
   }
 
