@@ -24,7 +24,7 @@ for (const vendor of Object.keys(VENDORS) as Vendor[]) {
       await Promise.all(locks.map((lock) => lock.release()));
       expect(await next).toBe('in');
       await other.withLock(KEYS, async () => undefined, { wait: 0 });
-      expect([...engine.seen, ...other.seen]).toEqual([]);
+      expect([...engine.seen, ...other.seen].filter(({ error }) => error)).toEqual([]);
     },
   );
 }

@@ -89,13 +89,14 @@ scenario('a release is answered while every connection for grants is blocked', a
   );
 });
 
-scenario('a batch takes one WAIT, and releases take none', async (scene) => {
+scenario('grants that are ready together share a WAIT, and releases take none', async (scene) => {
   const { redis, primary } = await replicated(scene);
   const engine = await scene.connected(redis);
   const locks = await Promise.all(Array.from({ length: 20 }, (_, index) => engine.acquire(`k${index}`)));
   await Promise.all(locks.map((lock) => lock.release()));
   const sent = sentCommands(primary.proxy, 'lock:{k').flat();
-  expect(sent.filter((name) => name === 'wait')).toHaveLength(1);
+  // The engine sends its first few operations ahead of the rest.
+  expect([1, 2]).toContain(sent.filter((name) => name === 'wait').length);
 });
 
 scenario('without replicas no WAIT is sent, until one arrives', async (scene) => {

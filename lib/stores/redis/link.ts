@@ -7,12 +7,14 @@ import type { ClientSource } from './client-factory.js';
 import { CLOSED, explain, SILENT, withTlsAdvice } from './failures.js';
 import { awaitsReply, socketOf } from './ioredis-internals.js';
 
-/** Silence is counted in ticks, not by the clock, so that a blocked event loop is not taken for a dead server. */
+/** A late tick counts for two at most, so that a blocked event loop is not taken for a silent server. */
 const TICK = 100;
 const HEARTBEAT_TICKS = 10;
 /** Short enough that an operation can be sent again before the engine gives up on it. */
 const SILENCE_LIMIT = 1500;
 const SHORTEST_SILENCE_LIMIT = 300;
+/** As long as it can be, if waiting calls are to hear why connecting failed. */
+const HANDSHAKE_SILENCE_LIMIT = STORE_TIMEOUT - 3 * TICK;
 const RETRY_STEP = 50;
 const SLOWEST_RETRY = 250;
 const RETRY_AFTER_REFUSAL = 1000;
@@ -148,12 +150,15 @@ export class Link {
     let ticks = 0;
     let silence = 0;
     let bytesRead = 0;
+    let lastTick = now();
     this.ticker = setInterval(() => {
       const read = socketOf(client)?.bytesRead ?? 0;
       const expecting = !this.ready || awaitsReply(client);
-      silence = expecting && read === bytesRead ? silence + TICK : 0;
+      const elapsed = Math.min(now() - lastTick, 2 * TICK);
+      silence = expecting && read === bytesRead ? silence + elapsed : 0;
+      lastTick = now();
       bytesRead = read;
-      if (silence > (this.ready ? this.silenceLimit() : STORE_TIMEOUT - 2 * TICK)) {
+      if (silence > (this.ready ? this.silenceLimit() : HANDSHAKE_SILENCE_LIMIT)) {
         this.drop(client, new Error(SILENT));
       } else if (this.ready && ++ticks % HEARTBEAT_TICKS === 0) {
         this.setbacks = 0;

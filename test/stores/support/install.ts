@@ -11,6 +11,8 @@ export interface Recipe {
   apt?: string[];
   /** conda-forge's packages, for where apt is missing or fails. They go to .cache/<name>. */
   conda?: string[];
+  /** The folder in .cache, for a second version of one program. */
+  cache?: string;
 }
 
 // Debian starts a server as soon as it is installed, unless a policy forbids it.
@@ -28,8 +30,8 @@ const APT_INSTALL = `
  * Gives the path of a program, which it first installs if need be. It blocks: call it at the top of a spec or
  * of its server's module, where no test's timeout is running.
  */
-export function findOrInstall({ name, folders = [], apt, conda }: Recipe): string {
-  const condaPrefix = join(__dirname, '../../../.cache', name);
+export function findOrInstall({ name, folders = [], apt, conda, cache = name }: Recipe): string {
+  const condaPrefix = join(__dirname, '../../../.cache', cache);
   const find = () =>
     [
       ...(typeof folders === 'function' ? folders() : folders),
