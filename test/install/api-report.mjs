@@ -53,7 +53,7 @@ for (const [index, config] of configs.entries()) {
   // An entry point need not repeat the types of the root, or of /core if it works without Nest.
   const shared = exportsOf(files[index].includes(join('dist', 'cjs', 'lib')) ? 'core' : 'index');
   const messageCallback = (message) => {
-    const [, type] = /^The symbol "(\w+)" needs to be exported/.exec(message.text) ?? [];
+    const [, type] = /^The symbol "(\w+?)(?:_\d+)?" needs to be exported/.exec(message.text) ?? [];
     if (shared.includes(type) || MODULE_BASES.includes(type)) message.logLevel = 'none';
   };
   const { succeeded } = Extractor.invoke(config, { compilerState, localBuild: !check, messageCallback });
