@@ -90,7 +90,7 @@ export class Caller {
     const enteredAt = performance.now();
     const permits = options.mode === 'read' ? Infinity : (options.permits ?? 1);
     const outlastsFaults = !caller && options.lease === LONG_LEASE && !options.maxHold;
-    const minHold = outlastsFaults && permits === 1 && !plan.asHandle ? options.minHold : 0;
+    const minHold = outlastsFaults && permits === 1 && !plan.asHandle && !plan.throws ? options.minHold : 0;
     const visit = { keys: plan.keys, permits, caller, lock, minHold };
     if (plan.releaseOnAbort) lock.signal.addEventListener('abort', () => void lock.release());
     model.enter(visit);

@@ -6,6 +6,7 @@ import { useRedis } from '../support/redis-server.js';
 import { play } from './play.js';
 import { scenarios } from './scenario.js';
 
+// The simulation checks the engine and the TypeScript rules. This test adds what it cannot: Redis and its scripts.
 // A seed fixes the scenarios, but not the timing within them: a rare failure may need a few runs to show again.
 const SEED = Number(process.env.SEED?.trim() || 1);
 const RUNS = Number(process.env.RUNS?.trim() || 120);
@@ -35,13 +36,10 @@ async function explore(store: LockStore, runs: number) {
 }
 
 describe('random calls in every mode, under faults and crashes', () => {
-  it.each([
-    ['the memory store', () => new MemoryLockStore()],
-    ['Redis', () => new RedisLockStore(redis().url)],
-  ])(
-    'keep to the model on %s',
-    async (_name, createStore) => {
-      const outcomes = await explore(createStore(), RUNS);
+  it(
+    'keep to the model on Redis',
+    async () => {
+      const outcomes = await explore(new RedisLockStore(redis().url), RUNS);
 
       // The scenarios reach every way for a call to end, and are not all refusals.
       const ways = ['resolved', 'threw', 'cancelled', 'LOCK_BUSY', 'LOCK_LOST', 'LOCK_DEADLOCK'];
