@@ -46,7 +46,15 @@ const FAMILIES: Family[] = [
   counter(
     'lock_unlocked_runs_total',
     'Calls that ran without their lock while the store was down.',
-    ({ locks }) => [...locks].map(([name, { unlockedRuns }]) => ({ labels: { name }, value: unlockedRuns })),
+    ({ locks }) => byName(locks, ({ unlockedRuns }) => unlockedRuns),
+  ),
+  counter(
+    'lock_duplicates_total',
+    'RunOnce calls that did not run, because an earlier one had succeeded.',
+    ({ locks }) => byName(locks, ({ duplicates }) => duplicates),
+  ),
+  counter('lock_hand_offs_total', 'Locks that were handed off or resumed.', ({ locks }) =>
+    split(locks, 'step', ({ handOffs }) => handOffs),
   ),
   {
     name: 'lock_job_deadline_timestamp_seconds',
@@ -67,7 +75,7 @@ const FAMILIES: Family[] = [
     split(jobs, 'outcome', ({ runs }) => runs),
   ),
   counter('lock_job_delays_total', 'Ticks that a failure of the store held up in this process.', ({ jobs }) =>
-    [...jobs].map(([name, { delays }]) => ({ labels: { name }, value: delays })),
+    byName(jobs, ({ delays }) => delays),
   ),
   {
     name: 'lock_store_up',
@@ -103,6 +111,10 @@ export function ledgerOf(registry: MetricsRegistry): Ledger {
 
 function counter(name: string, help: string, samples: Family['samples']): Family {
   return { name, help, type: 'counter', aggregator: 'sum', samples };
+}
+
+function byName<T>(totals: Map<string, T>, count: (of: T) => number): Sample[] {
+  return [...totals].map(([name, each]) => ({ labels: { name }, value: count(each) }));
 }
 
 function split<T>(

@@ -1,1 +1,2 @@
+export type { MetricsRegistry } from './exposition.js';
 export { LockMetricsModule, type LockMetricsOptions } from './lock-metrics.module.js';

@@ -33,6 +33,8 @@ export class LockTotals {
   renewals = { ok: 0, failed: 0 };
   losses = { expired: 0, removed: 0, 'max-hold': 0, shutdown: 0, unrecorded: 0 };
   unlockedRuns = 0;
+  duplicates = 0;
+  handOffs = { 'handed-off': 0, resumed: 0 };
 }
 
 export class JobTotals {

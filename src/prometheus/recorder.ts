@@ -61,6 +61,7 @@ class Recorder implements AppState {
         break;
       case 'acquired':
         totals.calls.acquired++;
+        if (event.resumed) totals.handOffs.resumed++;
         totals.wait.observe(event.waited);
         if (event.call < this.firstCall) break;
         activity.waiters--;
@@ -87,6 +88,12 @@ class Recorder implements AppState {
       case 'renewed':
       case 'renewal-failed':
         totals.renewals[type === 'renewed' ? 'ok' : 'failed']++;
+        break;
+      case 'duplicate':
+        totals.duplicates++;
+        break;
+      case 'handed-off':
+        totals.handOffs[type]++;
         break;
       case 'ran-unlocked':
         totals.unlockedRuns++;
