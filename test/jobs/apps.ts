@@ -11,7 +11,7 @@ export function useApps() {
   const apps = [];
   const fleet = {
     store: new MemoryLockStore(),
-    /** The job events of all apps. */
+    /** The job events of all apps, but for `job-delayed`. */
     events: [],
     warnings: [],
     errors: [],
@@ -32,7 +32,9 @@ export function useApps() {
         })
         .compile();
       apps.push(app);
-      app.get(LockService).events$.subscribe((event) => event.type.startsWith('job-') && events.push(event));
+      app
+        .get(LockService)
+        .events$.subscribe((event) => /^job-(?!delayed)/.test(event.type) && events.push(event));
       return app.init();
     },
   };
@@ -72,7 +74,7 @@ export function wireTo(store) {
 
 /** Lets the store answer whatever is under way. It takes turns of the event loop, not time. */
 export async function settle() {
-  for (let turn = 0; turn < 20; turn++) await nextTurn();
+  for (let turn = 0; turn < 2; turn++) await nextTurn();
 }
 
 /** Turns jest's fake clock, and lets the work of each step finish before the next. */

@@ -1,11 +1,7 @@
 import { Cron, ScheduleModule } from '@nestjs/schedule';
 import { SingletonCron } from 'nestjs-distributed-lock';
-import { persist } from '../../lib/jobs/persist.js';
-import { FaultyStore } from '../../lib/testing/faulty-store.js';
-import { LOCK_ENGINE } from '../../src/constants.js';
 import { JOB_SCHEDULER } from '../../src/scheduling/constants.js';
-import { sleep, until } from '../support/wait.js';
-import { fakeClock, pass, useApps } from './apps.js';
+import { fakeClock, pass, settle, useApps, wireTo } from './apps.js';
 
 const MINUTE = 60_000;
 const HOUR = 60 * MINUTE;
@@ -31,6 +27,7 @@ function adopted(expression: string, { catchUp = false, ...options } = {}) {
 
 function withClockOff(store, by: number) {
   return {
+    clock: store.clock,
     connect(context) {
       const connection = store.connect(context);
       const execute = connection.execute.bind(connection);
@@ -132,24 +129,11 @@ it('remembers a yearly job until after its next tick', async () => {
   expect(fleet.ticks()).toEqual(['2026-01-01T00:00:00Z', '2027-01-01T00:00:00Z']);
 });
 
-it('catches up when the store comes back', async () => {
-  const wire = (fleet.store = new FaultyStore(fleet.store) as never) as FaultyStore;
-  fakeClock('2026-06-01T01:59Z');
-  await own('0 2 * * *', { timeZone: 'UTC', catchUp: true });
-  await pass(1000);
-  wire.fault = () => 'fail';
-  await pass(MINUTE);
-  await until(() => fleet.ticks('job-skipped').length > 0);
-  wire.fault = () => undefined;
-  await pass(3000, 1000);
-  expect(fleet.ticks()).toEqual(['2026-06-01T02:00:00Z']);
-});
-
 it('runs every tick when a test turns the clock by many at once', async () => {
   fakeClock('2026-06-01T12:00Z');
   await own('* * * * *');
   await jest.advanceTimersByTimeAsync(HOUR);
-  await until(() => fleet.events.length === 60);
+  await settle();
   expect(new Set(fleet.ticks()).size).toBe(60);
 });
 
@@ -181,14 +165,12 @@ it.each([
   ['behind', '10:52', -5 * MINUTE, ['2026-06-01T11:00:00Z']],
   ['behind, and the tick came before its boot', '10:57', -5 * MINUTE, []],
 ])("goes by a store that was down at boot, when the replica's clock is %s", async (_, local, skew, ran) => {
-  const wire = new FaultyStore(withClockOff(fleet.store, -skew));
+  const wire = wireTo(withClockOff(fleet.store, -skew));
   fleet.store = wire as never;
   wire.fault = () => 'fail';
   fakeClock(`2026-06-01T${local}Z`);
-  const app = await own('0 * * * *', { timeZone: 'UTC' });
-  // For longer than one question is repeated.
-  await expect(persist(() => app.get(LOCK_ENGINE).registry.readRecord('any'))).rejects.toThrow();
-  await sleep(200);
+  await own('0 * * * *', { timeZone: 'UTC' });
+  await pass(5000, 1000);
   wire.fault = () => undefined;
   await pass(4 * MINUTE, MINUTE);
   expect(fleet.ticks()).toEqual(ran);

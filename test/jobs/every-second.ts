@@ -12,11 +12,15 @@ export function useEverySecond() {
   const summary = () =>
     fleet.events.map(({ type, tick, reason }) => [(tick - START) / 1000, reason ?? type].join(' ')).sort();
 
-  async function replica(body: (locks: LockService, ...args) => unknown, jobOptions = {}, options = {}) {
+  async function replica(
+    body: (locks: LockService, ...args) => unknown,
+    { expression = '* * * * * *', ...jobOptions }: Record<string, unknown> = {},
+    options = {},
+  ) {
     class Tasks {
       constructor(@Inject(LockService) readonly locks: LockService) {}
 
-      @SingletonCron('* * * * * *', { timeZone: 'UTC', ...jobOptions })
+      @SingletonCron(expression as string, { timeZone: 'UTC', ...jobOptions })
       run(...args) {
         return body(this.locks, ...args);
       }

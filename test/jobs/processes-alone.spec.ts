@@ -1,9 +1,8 @@
-// These need the processors to themselves, so unlike those of processes.spec.ts they do not overlap.
+// This needs the processors to itself, so unlike the tests of processes.spec.ts it overlaps with none.
 import { LockEngine } from 'nestjs-distributed-lock';
 import { useRedis } from '../support/redis-server.js';
 import { until } from '../support/wait.js';
 import { Replicas } from './replicas.js';
-import { thousandJobs } from './thousand-jobs.js';
 
 const redis = useRedis();
 
@@ -34,8 +33,4 @@ it('a leader is replaced within 200 ms of a clean shutdown, and within its lease
   const third = await leader(2);
   expect(third.time - killedAt).toBeLessThan(lease + 500);
   expect([second.token > first.token, third.token > second.token]).toEqual([true, true]);
-});
-
-it('1,000 jobs that fire in the same second on three replicas each run once', async () => {
-  expect(await thousandJobs(fleet, 1)).toMatchObject([{ runs: 1000, distinctJobs: 1000, unclaimedRuns: 0 }]);
 });

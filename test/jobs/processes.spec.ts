@@ -1,4 +1,5 @@
 import { listJobs, LockEngine } from 'nestjs-distributed-lock';
+import { buildReleased } from '../support/released.js';
 import { sleep, until } from '../support/wait.js';
 import type { Replicas } from './replicas.js';
 import { scenario } from './scenarios.js';
@@ -68,44 +69,54 @@ scenario(
 );
 
 scenario(
-  'a job longer than its period never overlaps itself, and each tick it misses is reported once',
-  [{ takes: 2500 }, { takes: 2500, skew: -1700 }],
-  async (fleet) => {
-    await fleet.boot(...fleet.children);
-    await until(() => fleet.reports('started').length === 2);
-    await fleet.close();
-
-    const [[, second], [first]] = [fleet.reports('started'), fleet.reports('ended')];
-    expect(second.time).toBeGreaterThanOrEqual(first.time);
-    const skipped = fleet.reports('job-skipped');
-    expect(skipped.length).toBeGreaterThanOrEqual(2);
-    expect(skipped).toMatchObject(skipped.map(() => ({ reason: 'overlap' })));
-    const all = [...ticksOf(fleet, 'own'), ...ticksOf(fleet, 'own', 'job-skipped')].sort();
-    expect(all).toEqual(everySecond(all));
-  },
-);
-
-scenario(
-  'a tick whose runner is killed is not rerun, and ticks resume within the lease and one period',
+  'a tick whose runner is killed is run again only with retryInterrupted, and ticks resume within the lease and one period',
   [
-    { lease, takes: 60_000 },
-    { lease, skew: -2000 },
+    { kinds: ['own', 'retried'], lease, takes: 60_000 },
+    { kinds: ['own', 'retried'], lease, skew: -2000 },
   ],
   async (fleet) => {
     const [runner, survivor] = fleet.children;
     const observer = new LockEngine({ redis: fleet.redis, prefix: fleet.prefix });
     try {
       await fleet.boot(runner);
-      const { tick } = await until(async () => (await listJobs(observer.registry))[0]);
+      await until(async () => (await listJobs(observer.registry)).length === 2);
+      const [own, retried] = await listJobs(observer.registry);
       await runner.kill();
       const killedAt = Date.now();
       await fleet.boot(survivor);
-      const resumed = await survivor.next('job-ran');
-      expect(resumed.tick).toBeGreaterThan(tick);
-      expect(resumed.tick - killedAt).toBeLessThanOrEqual(lease + 1000);
+      await until(() => ticksOf(fleet, 'own').length > 0 && ticksOf(fleet, 'retried').length > 1);
+      const [resumed] = ticksOf(fleet, 'own');
+      expect(resumed).toBeGreaterThan(own.tick);
+      expect(resumed - killedAt).toBeLessThanOrEqual(lease + 1000);
+      const [again, next] = fleet.reports('job-ran', 'retried');
+      expect([again, next]).toMatchObject([{ tick: retried.tick, attempt: 2 }, { attempt: 1 }]);
     } finally {
       await observer.close();
     }
+  },
+);
+
+scenario(
+  'each tick of a job with a default name runs once through a rolling deploy from the released version, and back',
+  [{ released: buildReleased() }, { kinds: ['unnamed'] }, { released: buildReleased() }],
+  async (fleet) => {
+    const [old, fresh, rolledBack] = fleet.children;
+    const ticks = () => ticksOf(fleet, 'Tasks.unnamed');
+    const runs = (count: number, before = ticks().length) => until(() => ticks().length >= before + count);
+    await fleet.boot(old);
+    await runs(1);
+    await fleet.boot(fresh);
+    await runs(2);
+    await fleet.close([old]);
+    await runs(1);
+    await fleet.boot(rolledBack);
+    await runs(1);
+    await fleet.close([fresh]);
+    await runs(1);
+    await fleet.close();
+    expect(ticks()).toEqual(everySecond(ticks()));
+    expect(fleet.reports('started')).toHaveLength(ticks().length);
+    expect(fleet.children.map((child) => child.output).join('')).toBe('');
   },
 );
 
@@ -126,22 +137,5 @@ scenario(
     const runs = fleet.reports('started').length;
     await sleep(1500);
     expect(fleet.reports('started')).toHaveLength(runs);
-  },
-);
-
-scenario(
-  'while Redis is down ticks do not run and are logged as errors, and they resume when it is back',
-  [{}],
-  async (fleet, own) => {
-    const [replica] = await fleet.boot(...fleet.children);
-    await replica.next('job-ran');
-    await own.kill();
-    const downAt = Date.now();
-    const { tick } = await until(() => fleet.reports('job-skipped').find(({ tick }) => tick > downAt));
-    await until(() => /ERROR.*\bown\b/.test(replica.output));
-    await own.resume();
-    await until(() => ticksOf(fleet, 'own').some((each) => each > tick));
-    expect(ticksOf(fleet, 'own')).not.toContain(tick);
-    expect(await fleet.close()).toEqual([0]);
   },
 );

@@ -9,7 +9,7 @@ import { DistributedLockModule, LockService, SingletonCron, WhileLeader } from '
 import { LOCK_ENGINE } from '../../src/constants.js';
 
 const settings = JSON.parse(process.argv[2]);
-const { redis, prefix, lease, kinds = ['own'], expression = '* * * * * *', takes = 1, copies = 1 } = settings;
+const { redis, prefix, lease, kinds = ['own'], expression = '* * * * * *', takes = 1 } = settings;
 const report = (message) => process.connected && process.send({ ...message, time: trueTime() });
 
 const trueTime = Date.now;
@@ -22,6 +22,8 @@ globalThis.Date = new Proxy(Date, {
 
 const DECORATORS = {
   own: (name) => [SingletonCron(expression, { name })],
+  unnamed: () => [SingletonCron(expression)],
+  retried: (name) => [SingletonCron(expression, { name, retryInterrupted: 1 })],
   cron: (name) => [Cron(expression), SingletonCron({ name })],
   interval: (name) => [Interval(1000), SingletonCron({ name })],
   leader: (name) => [WhileLeader(name)],
@@ -31,23 +33,20 @@ class Tasks {
   constructor(@Inject(LockService) readonly locks: LockService) {}
 }
 
-for (const kind of kinds) {
-  for (let copy = 0; copy < copies; copy++) {
-    const job = copies > 1 ? `${kind}-${copy}` : kind;
-    const value = async function (this: Tasks) {
-      const { signal, token } = this.locks.current();
-      report({ type: 'started', job, token });
-      await (kind === 'leader' ? once(signal, 'abort') : sleep(takes));
-      if (copies === 1) report({ type: 'ended', job });
-    };
-    const descriptor = { value, configurable: true, writable: true };
-    Object.defineProperty(Tasks.prototype, job, descriptor);
-    Object.defineProperty(
-      Tasks.prototype,
-      job,
-      Reflect.decorate(DECORATORS[kind](job), Tasks.prototype, job, descriptor),
-    );
-  }
+for (const job of kinds) {
+  const value = async function (this: Tasks) {
+    const { signal, token } = this.locks.current();
+    report({ type: 'started', job, token });
+    await (job === 'leader' ? once(signal, 'abort') : sleep(takes));
+    report({ type: 'ended', job });
+  };
+  const descriptor = { value, configurable: true, writable: true };
+  Object.defineProperty(Tasks.prototype, job, descriptor);
+  Object.defineProperty(
+    Tasks.prototype,
+    job,
+    Reflect.decorate(DECORATORS[job](job), Tasks.prototype, job, descriptor),
+  );
 }
 
 @Module({

@@ -13,7 +13,12 @@ export class Replicas {
   async load(...settings: { env?: object; [setting: string]: unknown }[]) {
     const { redis, prefix } = this;
     const children = settings.map(
-      ({ env, ...rest }) => new Child(join(__dirname, 'replica.ts'), { redis, prefix, ...rest }, { env }),
+      ({ env, ...rest }) =>
+        new Child(
+          join(__dirname, rest.released ? 'released-replica.ts' : 'replica.ts'),
+          { redis, prefix, ...rest },
+          { env },
+        ),
     );
     this.children.push(...children);
     await Promise.all(children.map((child) => child.next('loaded', 60_000)));

@@ -4,8 +4,8 @@ import { hostname } from 'node:os';
 import { Inject, Module } from '@nestjs/common';
 import { Locked, LockService, SingletonCron } from 'nestjs-distributed-lock';
 import { of } from 'rxjs';
-import { deferred, until } from '../support/wait.js';
-import { pass, settle } from './apps.js';
+import { deferred } from '../support/wait.js';
+import { pass, passUntil, settle } from './apps.js';
 import { START, useEverySecond } from './every-second.js';
 
 const { fleet, summary, replica } = useEverySecond();
@@ -42,8 +42,7 @@ describe('a tick', () => {
 
   it('is aborted after maxHold, and counts as failed even though its body returned', async () => {
     const { app } = await replica((locks) => once(locks.current().signal, 'abort'), { maxHold: 100 });
-    await pass(1000);
-    await until(() => fleet.events.length > 0);
+    await passUntil(() => fleet.events.length > 0);
     expect(fleet.events).toMatchObject([{ type: 'job-failed', error: { code: 'LOCK_LOST' } }]);
     await settle();
     expect(await fleet.jobs(app)).toMatchObject([{ outcome: 'failed' }]);
@@ -87,8 +86,7 @@ describe('a tick', () => {
   it('is recorded while it runs and when it ends, whatever ticks were skipped meanwhile', async () => {
     const gate = deferred();
     const { app } = await replica(() => gate.promise);
-    await pass(3000, 1000);
-    await until(() => fleet.events.length === 2);
+    await passUntil(() => fleet.events.length === 2);
     const run = {
       name: 'Tasks.run',
       schedule: '* * * * * * (UTC)',
@@ -107,8 +105,29 @@ describe('a tick', () => {
     expect(fleet.events[2].duration).toBeGreaterThan(150);
   });
 
+  it('that is longer than its period never overlaps itself, and each tick it misses is reported once', async () => {
+    const body = () => new Promise((resolve) => setTimeout(resolve, 2500));
+    await Promise.all([replica(body), replica(body)]);
+    await pass(6600, 100);
+    expect(summary()).toEqual(['1 job-ran', '2 overlap', '3 overlap', '4 job-ran', '5 overlap', '6 overlap']);
+  });
+
+  it('of each of 1,000 methods runs once on three replicas', async () => {
+    class Tasks {}
+    const runs = Array(1000).fill(0);
+    for (const index of runs.keys()) {
+      const descriptor = { value: () => void runs[index]++, configurable: true, writable: true };
+      Object.defineProperty(Tasks.prototype, index, descriptor);
+      SingletonCron('* * * * * *')(Tasks.prototype, String(index), descriptor);
+      Object.defineProperty(Tasks.prototype, index, descriptor);
+    }
+    await Promise.all([1, 2, 3].map(() => fleet.boot([Tasks])));
+    await pass(1000);
+    expect(new Set(runs)).toEqual(new Set([1]));
+  });
+
   it('leaves two records, however often it has run', async () => {
-    const { wire } = await replica(() => undefined);
+    const { wire } = await replica(() => undefined, { name: 'report' });
     await pass(20_000, 1000);
     const written = wire.sent.filter((each) => each.type === 'advance' && each.version > 0);
     expect(new Set(written.map(({ key }) => key)).size).toBe(2);
@@ -175,15 +194,15 @@ describe('closing', () => {
   });
 
   it('gives up on a stuck run after one shutdownTimeout, and aborts its signal', async () => {
-    jest.useRealTimers();
     let signal: AbortSignal;
     const stuck = (locks) => new Promise(() => (signal = locks.current().signal));
     const { app } = await replica(stuck, {}, { shutdownTimeout: 1000 });
-    await until(() => signal);
-    const startedAt = performance.now();
-    await app.close();
-    expect(performance.now() - startedAt).toBeGreaterThan(950);
-    expect(performance.now() - startedAt).toBeLessThan(1950);
+    await passUntil(() => signal);
+    const closed = app.close();
+    await pass(950, 50);
+    expect(signal.aborted).toBe(false);
+    await pass(100, 50);
+    await closed;
     expect(signal.aborted).toBe(true);
   });
 
@@ -191,7 +210,7 @@ describe('closing', () => {
     const { app, wire } = await replica(() => undefined);
     let closed;
     wire.fault = (operation) => {
-      if (operation.type === 'advance' && operation.version > 0) closed ??= app.close();
+      if (operation.key.includes('-tick:')) closed ??= app.close();
       return undefined;
     };
     await pass(1000);

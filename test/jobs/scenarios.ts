@@ -1,6 +1,9 @@
 import { RedisServer } from '../support/redis-server.js';
 import { Replicas } from './replicas.js';
 
+const loaders: (() => Promise<void>)[] = [];
+beforeAll(() => Promise.all(loaders.map((load) => load())), 90_000);
+
 /**
  * Declares a test with a Redis and replicas of its own. Such tests mostly wait for ticks, so
  * they overlap. Every process is loaded before the first test, since loading would delay the ticks of the others.
@@ -12,11 +15,11 @@ export function scenario(
 ) {
   let redis: RedisServer;
   let fleet: Replicas;
-  beforeAll(async () => {
+  loaders.push(async () => {
     redis = await RedisServer.start();
     fleet = new Replicas(redis.url);
     await fleet.load(...settings);
-  }, 90_000);
+  });
   afterAll(async () => {
     await fleet?.kill();
     await redis?.stop();

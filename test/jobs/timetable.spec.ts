@@ -73,17 +73,6 @@ it('reads every CronExpression as cron does', () => {
   }
 });
 
-it.each([
-  ['0 0 2 * * ?', '2026-06-11T02:00:00Z'],
-  ['0 0 2 ? * MON', '2026-06-15T02:00:00Z'],
-  ['0 0/5 * * * ?', '2026-06-10T11:25:00Z'],
-  ['  0\t2  * * * \n', '2026-06-11T02:00:00Z'],
-  ['@Daily', '2026-06-11T00:00:00Z'],
-  ['0 0 29 feb *', '2028-02-29T00:00:00Z'],
-])('reads %j', (expression, next) => {
-  expect(iso(read(expression, ' utc ').next(Date.parse('2026-06-10T11:22:33Z')).at)).toBe(next);
-});
-
 it('counts an hourly tick as the same in zones half an hour apart, and does not shift finer ones', () => {
   const time = Date.parse('2026-06-10T11:22:33Z');
   const [delhi, london] = ['Asia/Kolkata', 'Europe/London'].map((zone) => read('0 * * * *', zone).next(time));

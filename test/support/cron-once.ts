@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { Test } from '@nestjs/testing';
 import {
   DistributedLockModule,
-  listJobs,
+  JobService,
   LockService,
   type LockStore,
   SingletonCron,
@@ -10,7 +10,7 @@ import {
 import { LOCK_ENGINE } from '../../src/constants.js';
 import { until } from './wait.js';
 
-/** Shows that three apps on one store run each tick of a 1 ms job exactly once. It takes about five seconds. */
+/** Shows that three apps on one store run each tick of a 1 ms job exactly once, and share pauses. It takes about five seconds. */
 export async function expectCronOnce(createStore: () => LockStore | Promise<LockStore>) {
   const prefix = `cron-${randomBytes(6).toString('hex')}:`;
   const store = await createStore();
@@ -39,7 +39,14 @@ export async function expectCronOnce(createStore: () => LockStore | Promise<Lock
     }
     await Promise.all(apps.map((app) => app.init()));
     await until(() => events.length >= 4, 20_000);
-    expect(await listJobs(apps[0].get(LOCK_ENGINE).registry)).toMatchObject([{ name: 'Tasks.count' }]);
+    const [first, second] = apps.map((app) => app.get(JobService));
+    await first.pause('other');
+    expect(await second.list()).toMatchObject([
+      { name: 'Tasks.count', tick: expect.any(Number), paused: false },
+      { name: 'other', paused: true },
+    ]);
+    expect(await second.resume('other')).toBe(true);
+    expect(await first.list()).toHaveLength(1);
   } finally {
     await Promise.all(apps.map((app) => app.close()));
   }
