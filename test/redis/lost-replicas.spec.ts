@@ -108,6 +108,14 @@ describe('a primary that has lost its replicas', () => {
     expect(engine.seen.find(({ type }) => type === 'store-down').error.message).toContain(NOT_CONFIRMED);
   });
 
+  scenario('needs that majority too if one replica is cut off with it', async (scene) => {
+    const { redis, nodes, sentinels } = await scene.own(Sentinels.start({ downAfter: 60_000 }));
+    await expectMajorityNeeded(scene, redis, 'k', async () => {
+      await nodes[1].server.kill();
+      return freeze(sentinels.slice(1));
+    });
+  });
+
   scenario("grants only while a majority of the Cluster's primaries names it", async (scene) => {
     const cluster = await scene.own(Sharded.start({ replicas: 1, downAfter: 60_000 }));
     const { primary, replicas } = await cluster.shardOf(await cluster.slotOf('lock:{k}'));

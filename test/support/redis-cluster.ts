@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { FaultProxy } from './fault-proxy.js';
 import { RedisNode } from './redis-node.js';
 import { HOST, PATIENCE, type Shape, Topology } from './redis-topology.js';
@@ -18,13 +19,15 @@ export class Sharded extends Topology {
   }: Shape & { shards?: number; downAfter?: number } = {}) {
     const topology = Object.assign(new Sharded(), { shards });
     const busPorts = new Map<RedisNode, number>();
+    // Before Redis 7 the bus is always 10,000 ports above the server.
+    const fixedBus = launch.program && / v=6\./.test(String(execFileSync(launch.program, ['--version'])));
     const clusterArgs = async (node: RedisNode) => {
       const bus = await freePort();
       if (launch.proxied) (node.busProxy ??= await FaultProxy.start()).targetPort = bus;
       busPorts.set(node, node.busProxy?.port ?? bus);
       const settings = {
         enabled: 'yes',
-        port: bus,
+        ...(!fixedBus && { port: bus }),
         'node-timeout': downAfter,
         'require-full-coverage': 'no',
         'replica-validity-factor': 0,
@@ -47,8 +50,12 @@ export class Sharded extends Topology {
     for (const [index, node] of nodes.entries()) {
       topology.ids.set(node, await node.client.cluster('MYID'));
       await node.client.cluster('SET-CONFIG-EPOCH', index + 1);
-      if (index < shards)
-        await node.client.cluster('ADDSLOTSRANGE', firstSlot(index), firstSlot(index + 1) - 1);
+      if (fixedBus) busPorts.set(node, node.port + 10_000);
+      const slots = Array.from(
+        { length: firstSlot(index + 1) - firstSlot(index) },
+        (_, at) => firstSlot(index) + at,
+      );
+      if (index < shards) await node.client.cluster('ADDSLOTS', slots);
       for (const other of nodes.slice(0, index))
         await node.client.cluster('MEET', HOST, other.peerPort, busPorts.get(other));
     }

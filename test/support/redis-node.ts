@@ -26,7 +26,7 @@ export class RedisNode {
     while (!node.server) {
       const all = [...FAST_SYNC, ...announce, ...(await args(node))];
       node.server = await RedisServer.launch({ ...launch, args: all }).catch((error) =>
-        error.message.includes('Address already in use') ? undefined : Promise.reject(error),
+        /Address already in use|port number too high/.test(error.message) ? undefined : Promise.reject(error),
       );
     }
     if (proxied) node.proxy.targetPort = node.peerProxy.targetPort = node.server.port;

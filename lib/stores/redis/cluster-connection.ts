@@ -92,7 +92,15 @@ export class ClusterConnection implements StoreConnection {
       const fail = (error: unknown): void => job.answer(index, explain(error, true));
       if (hops === MAX_HOPS) return fail(outcome);
       // Alone, because a slot on the move can have some keys of a script here and some there.
-      this.follow(outcome, primary, partOf(job, [index]), slot, hops + 1).catch(fail);
+      // Redis 6 answers ASK if any key of a script has moved. Following that would leave the others' holds behind.
+      const unsure = outcome.kind === 'ASK' && job.operations.length > 1;
+      this.follow(
+        unsure ? new Redirection('TRYAGAIN', '') : outcome,
+        primary,
+        partOf(job, [index]),
+        slot,
+        hops + 1,
+      ).catch(fail);
     };
     if (primary) return primary.execute({ ...job, answer });
     failAll(

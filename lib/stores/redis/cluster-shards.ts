@@ -24,6 +24,7 @@ export class ClusterShards {
   suspect = false;
   private owners: (Primary | undefined)[] = [];
   private readonly byAddress = new Map<string, { primary: Primary; neededAt: number }>();
+  private layout: readonly SlotRange[] = [];
   private addresses: string[] = [];
   private turn = 0;
   private readAt = 0;
@@ -84,7 +85,10 @@ export class ClusterShards {
 
   private connect(address: string): Primary {
     const primary: Primary = new Primary(this.seeds[0].at(address), this.settings, {
-      authority: { confirms: () => this.majorityNames(address) },
+      authority: {
+        knownReplicas: () => this.layout.find((range) => range.primary === address)?.replicas.length ?? 0,
+        confirms: () => this.majorityNames(address),
+      },
       serves: (name) => this.owners[slotOf(name)] === primary,
       reset: this.reset,
     });
@@ -143,6 +147,7 @@ export class ClusterShards {
       if (previous && !serving.has(previous) && !this.serving.has(this.at(primary)))
         successors.add(this.at(primary));
     }
+    this.layout = layout;
     this.owners = owners;
     this.serving = serving;
     this.addresses = [...new Set(layout.flatMap(({ primary, replicas }) => [primary, ...replicas]))];

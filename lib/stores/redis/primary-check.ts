@@ -11,8 +11,8 @@ const VALID_FOR = 2000;
 
 /** Who decides which server is the primary: the Sentinels, the Cluster, or whatever is behind an address. */
 export interface Authority {
-  /** Whether a server may have been replaced even if it shows no trace of replicas. */
-  readonly expectsReplicas?: boolean;
+  /** How many replicas it knows the primary to have had. A new process has no other way to tell. */
+  knownReplicas(): number;
   /** Whether the server behind `client` is still the primary. `run` is its `run_id`, if it shows one. */
   confirms(client: Redis, run: string | undefined, signal: AbortSignal): Promise<boolean>;
 }
@@ -20,6 +20,7 @@ export interface Authority {
 /** Behind a bare address, the primary is the server that a new connection reaches. That resolves the name again. */
 export function addressAuthority(clients: ClientSource): Authority {
   return {
+    knownReplicas: () => 0,
     async confirms(client, run, signal) {
       const isSame = async (other: Redis): Promise<boolean> =>
         run === undefined

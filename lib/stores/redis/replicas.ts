@@ -4,7 +4,7 @@ import { StoreError } from '../store.js';
 import type { ClockMark } from './clock-mark.js';
 import { isWithheld } from './failures.js';
 import type { Link } from './link.js';
-import type { PrimaryCheck } from './primary-check.js';
+import type { Authority, PrimaryCheck } from './primary-check.js';
 import type { ServerFacts } from './server-facts.js';
 
 /** A write may sit through the WAIT before it and then its own, and both must fit in the store timeout. */
@@ -21,7 +21,7 @@ const MORE_THAN_ANY = 1000;
 export interface ReplicaSettings {
   /** The user's number, in place of the count. */
   readonly fixed: number | undefined;
-  readonly expected: boolean;
+  readonly authority: Authority;
   /** A connection for counting, since WAIT blocks the one that it is sent on. */
   readonly link: Link;
   readonly mark: ClockMark;
@@ -125,7 +125,7 @@ export class Replicas {
 
   private learn(facts: ServerFacts | undefined, count: number, since: number): void {
     this.least = facts?.replicas.some(({ hasData }) => hasData) ? 1 : 0;
-    if (this.settings.expected || facts?.hasHadReplicas) this.most ||= 1;
+    this.most = Math.max(this.most, this.settings.authority.knownReplicas(), facts?.hasHadReplicas ? 1 : 0);
     this.record(count, since);
   }
 

@@ -44,8 +44,7 @@ export class Replication {
     this.grantLinks = grantLinks;
     this.countLink = newLink();
     this.check = new PrimaryCheck(authority, main, () => this.run);
-    const expected = authority.expectsReplicas ?? false;
-    this.replicas = new Replicas({ fixed, expected, link: this.countLink, mark, check: this.check });
+    this.replicas = new Replicas({ fixed, authority, link: this.countLink, mark, check: this.check });
     this.writes = new ConfirmedWrites({ main, grantLinks, replicas: this.replicas, mark, script });
   }
 

@@ -27,12 +27,12 @@ interface Member {
 
 /** Makes clients for the primary that the Sentinels name, and ends those clients when they name another. */
 export class Sentinels implements ClientSource, Authority {
-  readonly expectsReplicas = true;
   readonly db: number;
   private readonly name: string;
   private readonly members = new Map<string, Member>();
   private readonly addresses = new WeakMap<Redis, string>();
   private readonly connected = new Set<Redis>();
+  private replicas = 0;
   private closed = false;
 
   constructor(private readonly clients: ClientFactory) {
@@ -55,6 +55,11 @@ export class Sentinels implements ClientSource, Authority {
     this.addresses.set(client, address);
     this.connected.add(client);
     return client.once('end', () => this.connected.delete(client));
+  }
+
+  /** At least one, or there would be no Sentinels. */
+  knownReplicas(): number {
+    return Math.max(this.replicas, 1);
   }
 
   async confirms(client: Redis): Promise<boolean> {
@@ -93,12 +98,14 @@ export class Sentinels implements ClientSource, Authority {
 
   private async ask(link: Link): Promise<Report> {
     const client = await link.open();
-    const [primary, peers] = (await Promise.all([
+    const [primary, peers, details] = (await Promise.all([
       client.call('sentinel', 'get-master-addr-by-name', this.name),
-      // A user who may not ask this still gets a primary.
+      // A user who may not ask these still gets a primary.
       client.call('sentinel', 'sentinels', this.name).catch(() => []),
-    ])) as [[string, string] | null, string[][]];
+      client.call('sentinel', 'master', this.name).catch(() => []),
+    ])) as [[string, string] | null, string[][], string[]];
     if (!primary) throw new Error('it knows no primary by that name');
+    this.replicas = Number(fieldsOf(details)['num-slaves'] ?? 0);
     return { primary: primary.join(':'), peers: peers.map(fieldsOf) };
   }
 
