@@ -22,65 +22,26 @@
 -- The reply to an operation that failed is a string that says why. Leftovers may follow: see outcome.lua.
 
 --#include prelude.lua
-
-local keys, byte = KEYS, string.byte
-local ACQUIRE, ACQUIRE_ALIKE, RENEW, PLAIN_RELEASE = byte('aAnR', 1, 4)
--- The locks that the rules have read in this batch, by key.
-local opened, replies = {}, {}
-
--- A function, so that a batch of uncontended locks does not pay for defining the rules.
-local function loadRules()
-  --#include outcome.lua
-  --#include state.lua
-  --#include storage.lua
-  --#include rules.lua
-  --#include record.lua
-
-  local function apply(kind, key, fields, terms)
-    if kind == 'j' then return advance(key, fields) end
-    opened[key] = opened[key] or openLock(key, key)
-    return transition(opened[key], kind, fields, terms)
-  end
-
-  return function(i, fields, terms)
-    return attempt(i, apply, kinds:sub(i, i), keys[i], fields, terms)
-  end, function()
-    for _, lock in pairs(opened) do saveLock(lock) end
-    return finish(replies)
-  end
-end
-
 --#include solo.lua
 
--- The next token comes from the clock, so the shortcuts are safe only once it has passed every known token.
-local shortcuts = tokenFloor < nowMicros
-local applyRules, finishRules, terms
-local releasedUpTo = 0
+-- Most batches end here, and do not pay for defining the rules.
+if not forRules then return replies end
 
-for i = 1, #keys do
-  local kind, key, fields = byte(kinds, i), keys[i], operations[i]
-  if kind == ACQUIRE then
-    fields, terms = match(fields, '^(%S+) (.*)')
-  elseif kind == PLAIN_RELEASE and shortcuts and i > releasedUpTo then
-    releasedUpTo = (kinds:find('[^R]', i) or #keys + 1) - 1
-    -- In a slot that is being migrated, a script cannot touch a key again once it has deleted it.
-    if releasedUpTo == #keys or not clustered then releaseSolos(i, releasedUpTo) end
-  end
+--#include outcome.lua
+--#include state.lua
+--#include storage.lua
+--#include rules.lua
+--#include record.lua
 
-  local reply = replies[i]
-  if not reply and shortcuts and not opened[key] then
-    if kind == ACQUIRE or kind == ACQUIRE_ALIKE then
-      reply = acquireSolo(key, fields, terms)
-    elseif kind == RENEW then
-      reply = renewSolo(key, fields)
-    end
-  end
-  if not reply then
-    if not applyRules then applyRules, finishRules = loadRules() end
-    reply = applyRules(i, fields, terms)
-    if writable == false then return { err = reply } end
-  end
-  replies[i] = reply
-end
+-- The locks that have been read in this batch, by key.
+local opened = {}
 
-return finishRules and finishRules() or replies
+local refusal = applyEach(#keys, function(kind, fields, terms)
+  local key = keys[position]
+  if kind == 'j' then return advance(key, fields) end
+  opened[key] = opened[key] or openLock(key, key)
+  return transition(opened[key], kind, fields, terms)
+end)
+if refusal then return refusal end
+for _, lock in pairs(opened) do saveLock(lock) end
+return finish()

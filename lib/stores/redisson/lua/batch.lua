@@ -17,19 +17,13 @@ local count, ownPrefix = #KEYS / 2, ARGV[6]
 --#include rlock.lua
 --#include shared-lock.lua
 
-local replies, terms = {}
-for i = 1, count do
-  local kind, fields = kinds:sub(i, i), operations[i]
-  if kind == 'a' then fields, terms = match(fields, '^(%S+) (.*)') end
-  local reply
-  if kind == 'j' then
-    reply = attempt(i, advance, KEYS[i], fields)
-  else
-    reply = attempt(i, applyShared, KEYS[i], KEYS[count + i], kind, fields, terms)
-  end
-  if writable == false then return { err = reply } end
-  -- In a slot that is moving, a key that an earlier operation deleted is out of reach. The client asks again.
-  if type(reply) == 'string' and kind:lower() == 'a' and reply:find('non local key', 1, true) then reply = 0 end
-  replies[i] = reply
+local refusal = applyEach(count, function(kind, fields, terms)
+  if kind == 'j' then return advance(KEYS[position], fields) end
+  return applyShared(KEYS[position], KEYS[count + position], kind, fields, terms)
+end)
+if refusal then return refusal end
+-- In a slot that is moving, a key that an earlier operation deleted is out of reach. The client asks again.
+for at in kinds:gmatch('()[aA]') do
+  if type(replies[at]) == 'string' and replies[at]:find('non local key', 1, true) then replies[at] = 0 end
 end
-return finish(replies)
+return finish()
