@@ -64,7 +64,7 @@ function bindLate(instance: unknown, title: string): LockInterceptor {
   if (interceptor) return interceptor;
   throw new LockUsageError(
     `${title} needs a lock, but has no lock service behind it. Import DistributedLockModule.forRoot() in the app, ` +
-      "or DistributedLockTestingModule from 'nestjs-distributed-lock/testing' in a test, and call the method on " +
-      'an instance that Nest provides: not on one made with new, and not from its own constructor.',
+      'and call the method on an instance that Nest provides: not on one made with new, and not from its own constructor. ' +
+      "In a test, use DistributedLockTestingModule or bindLocks(instance), from 'nestjs-distributed-lock/testing'.",
   );
 }

@@ -1,5 +1,4 @@
-import { clearInterval, setInterval } from 'node:timers';
-import type { Clock } from '../../support/clock.js';
+import { type Clock, now } from '../../support/clock.js';
 import { applyToDocument, type StoredDocument } from '../document/document.js';
 import type { Advance, LockOperation, Reply } from '../operations.js';
 import { clientOf } from '../protocol.js';
@@ -23,11 +22,10 @@ export class MemoryLockStore implements LockStore {
     const space = this.spaces.get(prefix) ?? new Space(this.clock);
     this.spaces.set(prefix, space);
     space.listeners.set(client, listener);
-    // On the real timers, so that a test can move its fake ones by years.
-    const sweeper = setInterval(() => space.sweep(), SWEEP_INTERVAL).unref();
     return {
       deliversHints: true,
       execute(operations, answer) {
+        space.sweepIfDue();
         const replies = operations.map((each) =>
           each.type === 'advance' ? space.advance(each) : space.apply(each),
         );
@@ -40,7 +38,6 @@ export class MemoryLockStore implements LockStore {
         yield await Promise.resolve(keys.filter((key) => key.startsWith(keyPrefix)));
       },
       close() {
-        clearInterval(sweeper);
         space.listeners.delete(client);
         return Promise.resolve();
       },
@@ -54,6 +51,8 @@ class Space {
   readonly records = new Map<string, StoredDocument>();
   readonly listeners = new Map<string, StoreListener>();
   private readonly epoch: number;
+  /** In real time, so that a test can move its fake time by years. */
+  private nextSweep = 0;
 
   constructor(private readonly clock: Clock) {
     this.epoch = clock.wallTime() - clock.now();
@@ -87,7 +86,10 @@ class Space {
     return replies[0] as Reply;
   }
 
-  sweep(): void {
+  /** Done by requests, because a timer would outlive the tests of an app that never closes its store. */
+  sweepIfDue(): void {
+    if (now() < this.nextSweep) return;
+    this.nextSweep = now() + SWEEP_INTERVAL;
     const time = this.steadyMicros() / 1000;
     for (const [key, state] of this.locks) if (state.expiresAt() + 1 < time) this.locks.delete(key);
     for (const [key, { expiresAt }] of this.records)
