@@ -1,5 +1,5 @@
 import { type DynamicModule, Module } from '@nestjs/common';
-import { DiscoveryModule } from '@nestjs/core';
+import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
 import { LockEngine } from '../lib/engine/engine.js';
 import { LockUsageError } from '../lib/errors.js';
 import { LOCK_ENGINE, LOCK_INTERCEPTOR, LOCK_OPTIONS } from './constants.js';
@@ -8,12 +8,14 @@ import {
   type DistributedLockOptions,
 } from './distributed-lock.module-definition.js';
 import { makeHttpExceptions } from './http-exceptions.js';
+import { IntegrationsExplorer } from './integrations/integrations.explorer.js';
 import { LockErrorFilter } from './lock-error.filter.js';
 import { LockExplorer } from './lock.explorer.js';
 import { LockInterceptor } from './lock.interceptor.js';
 import { LockLifecycle } from './lock.lifecycle.js';
 import { LockLogger } from './lock.logger.js';
 import { LockService } from './lock.service.js';
+import { countGlobalModulesWith } from './nest-internals.js';
 import { JOB_SCHEDULER } from './scheduling/constants.js';
 import { DeepestJobModule, ShallowestJobModule } from './scheduling/job.lifecycle.js';
 import { JobScheduler } from './scheduling/job.scheduler.js';
@@ -27,9 +29,10 @@ makeHttpExceptions();
   providers: [
     {
       provide: LOCK_ENGINE,
-      inject: [{ token: LOCK_OPTIONS, optional: true }],
-      useFactory: (options?: DistributedLockOptions) => {
+      inject: [ModulesContainer, { token: LOCK_OPTIONS, optional: true }],
+      useFactory: (modules: ModulesContainer, options?: DistributedLockOptions) => {
         const engineOptions = { ...expectObject(options) };
+        expectOneGlobal(modules);
         delete engineOptions.jobs;
         return new LockEngine(engineOptions);
       },
@@ -37,6 +40,7 @@ makeHttpExceptions();
     { provide: LOCK_INTERCEPTOR, useClass: LockInterceptor },
     LockService,
     LockExplorer,
+    IntegrationsExplorer,
     { provide: JOB_SCHEDULER, useClass: JobScheduler },
     JobService,
     LockLifecycle,
@@ -50,6 +54,15 @@ export class DistributedLockModule extends ConfigurableModuleClass {
     // Before version 12, Nest fails on anything else with a message that names no cause.
     return super.forRoot(expectObject(options));
   }
+}
+
+function expectOneGlobal(modules: ModulesContainer): void {
+  if (countGlobalModulesWith(modules, LOCK_ENGINE) <= 1) return;
+  throw new LockUsageError(
+    'DistributedLockModule is imported more than once as a global module, so the order of imports would choose the store. ' +
+      'Import it once. For a second store, give that import isGlobal: false, in the module that uses it. ' +
+      'To test a whole app, override LOCK_OPTIONS instead of adding DistributedLockTestingModule.',
+  );
 }
 
 function expectObject<T extends object>(options: T | undefined): T {

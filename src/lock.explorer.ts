@@ -3,8 +3,7 @@ import { DiscoveryService } from '@nestjs/core';
 import { LOCK_INTERCEPTOR } from './constants.js';
 import { bind, closeApp, interceptorOf, lockedMethodsOf, openApp } from './decorators/binding.js';
 import type { LockInterceptor } from './lock.interceptor.js';
-
-type Provider = ReturnType<DiscoveryService['getProviders']>[number];
+import { importedProvider, instancesOf, type ProviderRecord, watchScopedFactory } from './nest-internals.js';
 
 /** Finds the app's instances that have locked methods, and binds those that Nest injects nothing into. */
 @Injectable()
@@ -20,11 +19,9 @@ export class LockExplorer implements OnModuleInit, OnApplicationShutdown {
   onModuleInit(): void {
     this.bindProviders();
     for (const provider of this.providers()) {
-      if (provider.inject && (provider.isTransient || !provider.isDependencyTreeStatic())) {
-        this.bindResults(provider);
-      }
+      watchScopedFactory(provider, (result) => this.bind(result));
       // A lock that the store lacks stops the boot, rather than failing its first call.
-      for (const instance of instancesOf(provider)) {
+      for (const instance of instancesOf(provider).filter(hasLocks)) {
         for (const method of lockedMethodsOf(instance)) interceptorOf(instance, method).termsOf(method);
       }
     }
@@ -38,29 +35,17 @@ export class LockExplorer implements OnModuleInit, OnApplicationShutdown {
     for (const instance of this.providers().flatMap(instancesOf)) this.bind(instance);
   }
 
-  /** A scoped factory goes on making instances that discovery never sees. */
-  private bindResults(provider: Provider): void {
-    const factory = provider.metatype as (...args: unknown[]) => unknown;
-    provider.metatype = async (...args: unknown[]) => this.bind(await factory(...args));
-  }
-
-  private bind(value: unknown): unknown {
+  private bind(value: unknown): void {
     if (hasLocks(value)) bind(value, this.interceptor);
-    return value;
   }
 
   /** Leaves out the modules that import another lock module, which may be on another store. */
-  private providers(): Provider[] {
-    return [...this.discovery.getProviders(), ...this.discovery.getControllers()].filter(({ host }) => {
-      const source = [...(host?.imports ?? [])].find((each) => each.hasProvider(LOCK_INTERCEPTOR));
-      return !source || source.getProviderByKey(LOCK_INTERCEPTOR).instance === this.interceptor;
+  private providers(): ProviderRecord[] {
+    return [...this.discovery.getProviders(), ...this.discovery.getControllers()].filter((provider) => {
+      const imported = importedProvider(provider, LOCK_INTERCEPTOR);
+      return !imported || imported.instance === this.interceptor;
     });
   }
-}
-
-function instancesOf(provider: Provider): object[] {
-  const hosts = [provider, ...provider.getStaticTransientInstances()];
-  return hosts.map((host): unknown => host?.instance).filter(hasLocks);
 }
 
 function hasLocks(value: unknown): value is object {

@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { catchError, EMPTY, isObservable, type Observable } from 'rxjs';
 import type { LockEngine } from '../lib/engine/engine.js';
-import { LockBusyError, LockUnavailableError, LockUsageError } from '../lib/errors.js';
+import { LockBusyError, LockDuplicateError, LockUnavailableError, LockUsageError } from '../lib/errors.js';
 import { modeOf, type Terms } from '../lib/terms.js';
 import { LOCK_ENGINE, LOCK_INTERCEPTOR } from './constants.js';
 import type { LockedMethod } from './locked-method.js';
@@ -26,8 +26,14 @@ export class LockInterceptor {
       started = true;
       return expectPromise(method, method.inner.apply(instance, args));
     };
-    const call = this.engine.withTerms(method.resolveKey(instance, args), body, this.termsOf(method));
-    if (method.onBusy === 'throw' && method.onUnavailable === 'throw') return call;
+    const key = method.resolveKey(instance, args);
+    const terms = this.termsOfCall(method, instance, args);
+    const call =
+      method.remember === undefined
+        ? this.engine.withTerms(key, body, terms)
+        : this.engine.runOnceWithTerms(key, body, terms, method.remember);
+    if (method.onBusy === 'throw' && method.onUnavailable === 'throw' && method.remember === undefined)
+      return call;
     return call.catch((error: unknown) => {
       // An error from the body is the body's own, even if it is about another lock.
       if (started) throw error;
@@ -38,9 +44,10 @@ export class LockInterceptor {
   /** For a method that is declared to return an Observable. */
   interceptStream(method: LockedMethod, instance: unknown, args: unknown[]): Observable<unknown> {
     const key = method.resolveKey(instance, args);
+    const terms = this.termsOfCall(method, instance, args);
     let started = false;
     return lockedStream(
-      (body, signal) => this.engine.withTerms(key, body, this.termsOf(method), signal),
+      (body, signal) => this.engine.withTerms(key, body, terms, signal),
       () => {
         started = true;
         return method.inner.apply(instance, args);
@@ -64,14 +71,15 @@ export class LockInterceptor {
     return terms;
   }
 
+  private termsOfCall(method: LockedMethod, instance: unknown, args: unknown[]): Terms {
+    if (!method.permitsOf) return this.termsOf(method);
+    // Left undefined, it would silently mean an exclusive lock.
+    const permits = (method.permitsOf.apply(instance, args) ?? NaN) as number;
+    return naming(method.title, () => this.engine.terms({ ...method.options, permits }, method.title));
+  }
+
   private fallBack(method: LockedMethod, instance: unknown, args: unknown[], error: unknown): unknown {
-    // While the store works, others may hold the lock: shutdown and overload are no reason to go without it.
-    const storeDown = error instanceof LockUnavailableError && error.reason === 'store';
-    const action = storeDown
-      ? method.onUnavailable
-      : error instanceof LockBusyError
-        ? method.onBusy
-        : 'throw';
+    const action = actionFor(method, error);
     if (action === 'throw') throw error;
     if (action === 'skip') return undefined;
     if (action !== 'run') return action.apply(instance, args);
@@ -86,6 +94,13 @@ export class LockInterceptor {
     });
     return method.inner.apply(instance, args);
   }
+}
+
+function actionFor(method: LockedMethod, error: unknown): LockedMethod['onUnavailable'] {
+  if (error instanceof LockBusyError) return method.onBusy;
+  if (error instanceof LockDuplicateError) return method.onDuplicate ?? 'throw';
+  // While the store works, others may hold the lock. So shutdown, overload and a refused key are no outage.
+  return error instanceof LockUnavailableError && error.reason === 'store' ? method.onUnavailable : 'throw';
 }
 
 /** Adds the method to the message of a usage error. */

@@ -3,11 +3,14 @@ import ms from 'ms';
 import type { LockEngine } from '../lib/engine/engine.js';
 import { LockLostError, toError } from '../lib/errors.js';
 import { contained, type LockEvent, type SkipReason } from '../lib/events.js';
+import type { LockHolder } from '../lib/lock.js';
 import { visible, visibleKey } from '../lib/visible-text.js';
 import { LOCK_ENGINE } from './constants.js';
 import { LogThrottle } from './log-throttle.js';
 
 const KEYS_SHOWN = 3;
+/** Of a call that gave up, this many keys are looked up to find a holder. */
+const KEYS_INSPECTED = 20;
 const SKIPS: Record<Exclude<SkipReason, 'paused'>, string> = {
   overlap: 'an earlier run has not ended.',
   unavailable: 'the lock store is unavailable.',
@@ -26,7 +29,7 @@ export class LockLogger {
   private readonly logger = new Logger('DistributedLock');
   private readonly throttle = new LogThrottle();
 
-  constructor(@Inject(LOCK_ENGINE) engine: LockEngine) {
+  constructor(@Inject(LOCK_ENGINE) private readonly engine: LockEngine) {
     engine.events.subscribe((event) => this.log(event), {
       routine: false,
       onClose: () => this.throttle.flush(),
@@ -40,13 +43,29 @@ export class LockLogger {
     const kind = event.type.startsWith('store-') ? 'store' : `${event.type} ${line.level}`;
     const subject = 'job' in event ? event.job : 'name' in event ? event.name : '';
     // Contained, because a summary is written from a timer.
-    const write = contained((repeats: number) => {
-      const text = visible(line.text()) + (repeats > 1 ? ` (the last of ${repeats} such events)` : '');
+    const write = contained(async (repeats: number) => {
+      // A summary comes seconds later, when the holder may be another.
+      const holders = event.type === 'busy' && repeats === 0 ? await this.describeHolders(event.keys) : '';
+      const text =
+        visible(line.text() + holders) + (repeats > 1 ? ` (the last of ${repeats} such events)` : '');
       const stack = event.type === 'job-failed' && (event.error as Partial<Error> | null | undefined)?.stack;
       if (typeof stack === 'string') this.logger.error(text, stack.split('\n').map(visible).join('\n'));
       else this.logger[line.level](text);
     });
     this.throttle.offer(kind, subject, write);
+  }
+
+  /** Asks the store, so it is called only for a line that is written. */
+  private async describeHolders(keys: readonly string[]): Promise<string> {
+    const locks = await Promise.all(
+      keys.slice(0, KEYS_INSPECTED).map((key) => this.engine.registry.inspect(key).catch(() => null)),
+    );
+    const lock = locks.find((each) => each?.holders.length);
+    if (!lock) return '';
+    const { method, host, pid, age, handedOff } = lock.holders[0] as LockHolder;
+    const others = lock.holders.length > 1 ? `, and by ${lock.holders.length - 1} more` : '';
+    const state = handedOff ? 'was handed off' : 'is held';
+    return ` ${visibleKey(lock.key)} ${state} by ${method} on ${host} (pid ${pid}, taken ${ms(Math.round(age))} ago)${others}.`;
   }
 }
 
@@ -55,7 +74,16 @@ function lineFor(event: LockEvent): Line | undefined {
   const warn = (text: Line['text']): Line => ({ level: 'warn', text });
   switch (event.type) {
     case 'lost':
-      return error(() => `${title(event)}: ${new LockLostError(event.keys, event.reason).message}`);
+      return error(
+        () =>
+          `${title(event)}: ${new LockLostError(event.keys, event.reason, undefined, event.forcedBy).message}`,
+      );
+    case 'busy':
+      // With `wait: 0`, busy is an answer that the caller has asked for.
+      if (event.wait === 0) return undefined;
+      return warn(
+        () => `${title({ name: event.method, keys: event.keys })} gave up after waiting ${ms(event.wait)}.`,
+      );
     case 'renewal-failed':
       return warn(
         () => `${title({ name: event.name, keys: [event.key] })} was not renewed: ${event.error.message}`,

@@ -11,6 +11,11 @@ export interface LockedMethod {
   readonly inner: Method;
   readonly resolveKey: KeyResolver;
   readonly options: LockOptions;
+  /** Gives `permits` for one call, in place of those in `options`. */
+  readonly permitsOf?: Method;
+  /** For `@RunOnce`: how long a success counts, in milliseconds. */
+  readonly remember?: number;
+  readonly onDuplicate?: 'throw' | 'skip' | Method;
   readonly onBusy: 'throw' | 'skip' | Method;
   readonly onUnavailable: 'throw' | 'skip' | 'run' | Method;
 }

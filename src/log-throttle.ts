@@ -28,8 +28,8 @@ export class LogThrottle {
   flush(): void {
     clearTimeout(this.timer);
     this.timer = undefined;
-    const tallies = [...this.kinds.values()].flatMap((subjects) => [...subjects.values()]);
+    const entries = [...this.kinds.values()].flatMap((subjects) => [...subjects.values()]);
     this.kinds.clear();
-    for (const { count, last } of tallies) if (count > BURST) last(count - BURST);
+    for (const { count, last } of entries) if (count > BURST) last(count - BURST);
   }
 }

@@ -42,6 +42,7 @@ export class LockTracer {
 
   private follow(event: LockEvent): void {
     if (event.type === 'waiting') return this.begin(event);
+    if (event.type === 'handed-off') return this.handedOff(event);
     if (!('call' in event)) return;
     const call = this.calls.get(event.call);
     if (!call) return;
@@ -49,7 +50,11 @@ export class LockTracer {
     switch (event.type) {
       case 'acquired': {
         span.setAttribute('lock.outcome', event.type).end();
-        const attributes = { ...call.attributes, 'lock.token': event.token };
+        const attributes = {
+          ...call.attributes,
+          'lock.token': event.token,
+          ...(event.resumed && { 'lock.resumed': true }),
+        };
         call.span = this.tracer.startSpan('lock.hold', { attributes }, call.parent);
         break;
       }
@@ -63,6 +68,9 @@ export class LockTracer {
       case 'lost':
         span.addEvent('lock.lost', { 'lock.loss_reason': event.reason });
         return fail(span, 'LOCK_LOST', `The lock was lost: ${event.reason}.`);
+      case 'duplicate':
+        span.setAttribute('lock.duplicate', true);
+        break;
       case 'held-too-long':
         span.addEvent('lock.held_too_long');
         break;
@@ -71,11 +79,22 @@ export class LockTracer {
     }
   }
 
-  private begin({ call, keys, name, mode }: CallFacts): void {
-    const parent = context.active();
+  /** A span of its own, because the hold has ended by the time that the store confirms the hand-off. */
+  private handedOff(event: CallFacts & { token: number; ttl: number }): void {
+    const attributes = { ...this.attributesOf(event), 'lock.token': event.token, 'lock.ttl': event.ttl };
+    this.tracer.startSpan('lock.hand_off', { attributes }).end();
+  }
+
+  private attributesOf({ keys, name, mode }: CallFacts): Attributes {
     const attributes: Attributes = { 'lock.name': name, 'lock.mode': mode, 'lock.key_count': keys.length };
     if (this.recordKeys) attributes['lock.keys'] = [...keys];
-    this.calls.set(call, {
+    return attributes;
+  }
+
+  private begin(facts: CallFacts): void {
+    const parent = context.active();
+    const attributes = this.attributesOf(facts);
+    this.calls.set(facts.call, {
       parent,
       attributes,
       span: this.tracer.startSpan('lock.wait', { attributes }, parent),

@@ -1,7 +1,8 @@
 /* eslint-disable @typescript-eslint/no-unused-vars -- defining these classes is the test */
 import { join } from 'node:path';
 import { applyDecorators } from '@nestjs/common';
-import { Locked, ReadLock, Semaphore } from 'nestjs-distributed-lock';
+import { Locked, ReadLock, RunOnce, Semaphore } from 'nestjs-distributed-lock';
+import { EMPTY, Observable } from 'rxjs';
 import ts from 'typescript';
 
 const decorating = (decorator) => () => {
@@ -26,6 +27,10 @@ describe('when the class is defined', () => {
     [Locked('k', { onUnavailable: true }), /onUnavailable is true/],
     [Locked('k', { mode: 'read' }), /no option 'mode'/],
     [ReadLock('k', { permits: 2 }), /read lock has no permits/],
+    [RunOnce('k', { remember: 'a while' }), /remember is 'a while'/],
+    [RunOnce('k', { onDuplicate: 'run' }), /onDuplicate is 'run'/],
+    [RunOnce(['a', 'b']), /one key/],
+    [Locked('k', { remember: '1h' }), /no option 'remember'/],
     [Semaphore('k'), /needs permits/],
     [Semaphore('k', { permits: 0 }), /permits is 0/],
   ])('mistake %# names the method and the cause', (decorator, cause) => {
@@ -51,6 +56,7 @@ describe('when the class is defined', () => {
     ['Stock.run: a generator', () => { class Stock { @Locked('k') async *run() {} } }],
     ['must be async', () => { class Stock { @Locked('k') run(): number { return 1; } } }],
     ['must be async', () => { class Stock { @Locked('k') run(): string[] { return []; } } }],
+    ['returns a promise', () => { class Stock { @RunOnce('k') run(): Observable<never> { return EMPTY; } } }],
     ['experimentalDecorators', () => Locked('k')(async () => {}, { kind: 'method', name: 'run' })],
   ])('place %# is refused: %s', (message, define) => {
     expect(define).toThrow(message);

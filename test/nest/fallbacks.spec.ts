@@ -3,10 +3,11 @@ import {
   Locked,
   LockKeyError,
   LockUnavailableError,
+  Semaphore,
   StoreError,
 } from 'nestjs-distributed-lock';
 import { until } from '../support/wait.js';
-import { failureOf, useApps } from './app.js';
+import { failureOf, Room, useApps } from './app.js';
 
 const { provide } = useApps();
 
@@ -26,6 +27,29 @@ function jobWith(options, moduleOptions = {}) {
 function fallback(id) {
   return `${this.label} ${id} fell back`;
 }
+
+it('asks a permits function at each call, and refuses what is no count', async () => {
+  class Pdf {
+    limit;
+
+    @Semaphore('pdf', {
+      permits(extra) {
+        return this.limit && this.limit + extra;
+      },
+    })
+    async render(extra, room) {
+      await room.visit();
+    }
+  }
+  const { service } = await provide(Pdf);
+  await expect(service.render(0)).rejects.toThrow(/^Pdf\.render: permits is/);
+  service.limit = 2;
+  for (const extra of [0, 1]) {
+    const room = new Room();
+    await Promise.all(Array.from({ length: 6 }, () => service.render(extra, room)));
+    expect(room.most).toBe(2 + extra);
+  }
+});
 
 describe('onBusy', () => {
   it.each([

@@ -4,6 +4,7 @@ import {
   Controller,
   Get,
   Header,
+  HttpException,
   Inject,
   Module,
   Param,
@@ -13,7 +14,7 @@ import {
 import { APP_FILTER, BaseExceptionFilter, ExternalContextCreator, HttpAdapterHost } from '@nestjs/core';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
-import { DistributedLockModule, LockBusyError, Locked, LockService } from 'nestjs-distributed-lock';
+import { DistributedLockModule, LockBusyError, Locked, LockService, RunOnce } from 'nestjs-distributed-lock';
 import { lastValueFrom, Observable, of } from 'rxjs';
 import { freePort } from '../support/server-process.js';
 import { deferred, until } from '../support/wait.js';
@@ -61,6 +62,12 @@ class Users {
   @Locked('user:<id>')
   @Locked('user:<id>', { reentrant: false })
   async deadlock(@Param('id') id) {}
+
+  @Get('once')
+  @RunOnce('once')
+  async once() {
+    return {};
+  }
 
   @Get('conflict')
   @Locked('k')
@@ -180,6 +187,32 @@ describe.each([
     ]) {
       expect(await get('/visit/secret')).toEqual(caught);
     }
+  });
+
+  it('keeps 409 and 503 behind the usual catch-all filter, and leaves the rest unexpected', async () => {
+    @Catch()
+    class CatchAll {
+      constructor(private readonly host: HttpAdapterHost) {}
+
+      catch(error, host) {
+        const [status, body] =
+          error instanceof HttpException
+            ? [error.getStatus(), error.getResponse()]
+            : [500, { unexpected: true }];
+        this.host.httpAdapter.reply(host.switchToHttp().getResponse(), body, status);
+      }
+    }
+    const providers = [{ provide: APP_FILTER, useClass: CatchAll }];
+    const { get } = await serve({ providers });
+    expect(await get('/visit/secret')).toEqual(BUSY);
+    await get('/once');
+    expect(await get('/once')).toMatchObject({ status: 409, body: { code: 'LOCK_DUPLICATE' } });
+    expect(await get('/lose/other')).toEqual({ status: 500, body: { unexpected: true } });
+
+    const imports = [DistributedLockModule.forRoot({ redis: `redis://127.0.0.1:${await freePort()}` })];
+    const down = await listen({ imports, providers, controllers: [Users] }, new Adapter());
+    const body = { statusCode: 503, code: 'LOCK_UNAVAILABLE', message: 'Service Unavailable' };
+    expect(await down.get('/visit/secret')).toEqual({ status: 503, body });
   });
 
   it("keeps the status, and shows no key, behind a filter that extends Nest's own", async () => {

@@ -20,6 +20,30 @@ let locks;
 let service;
 beforeEach(async () => ({ locks, service } = await provide(Stock)));
 
+it('names a call after the method that made it, unless it has a name', async () => {
+  const holder = async () => (await locks.inspect('k')).holders[0].method;
+  class Settlements {
+    settle(options?) {
+      return locks.withLock('k', holder, options);
+    }
+
+    async close() {
+      const lock = await locks.tryAcquire('k');
+      return holder().finally(() => lock.release());
+    }
+  }
+  const settlements = new Settlements();
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  expect(await settlements.settle()).toBe('Settlements.settle');
+  expect(await settlements.settle({ wait: 0 })).toBe('Settlements.settle');
+  expect(await settlements.settle({ name: 'nightly' })).toBe('nightly');
+  expect(await settlements.close()).toBe('Settlements.close');
+  expect(await Promise.resolve().then(() => locks.withReadLock('k', () => holder()))).toMatch(
+    /^lock-service\.spec\.ts$/,
+  );
+  expect([Error.prepareStackTrace, Error.stackTraceLimit]).toEqual([prepareStackTrace, stackTraceLimit]);
+});
+
 describe('withLock', () => {
   it('gives what the function returns, and hands it the current lock', async () => {
     let given;

@@ -43,6 +43,13 @@ describe('forRoot', () => {
     await expect(locks.acquire('k')).rejects.toThrow('within 20 ms');
   });
 
+  it('refuses a second global module, and takes one that is not global', async () => {
+    await expect(boot({ imports: [memoryLocks(), memoryLocks({ prefix: 'other:' })] })).rejects.toThrow(
+      'isGlobal: false',
+    );
+    await expect(boot({ imports: [memoryLocks(), memoryLocks({ isGlobal: false })] })).resolves.toBeDefined();
+  });
+
   it('is global unless told otherwise', async () => {
     @Module({})
     class Feature {

@@ -1,3 +1,4 @@
+import { hostname } from 'node:os';
 import { join } from 'node:path';
 import timers from 'node:timers';
 import { filter, firstValueFrom, lastValueFrom, toArray } from 'rxjs';
@@ -23,12 +24,13 @@ it('tells of each call from wait to release, and completes when the app closes',
   const events = await all;
   const time = expect.any(Number);
   const pair = { call: events[0].call, keys: ['a', 'b'], name: 'pair', mode: 'exclusive' };
-  const reader = { call: pair.call + 1, keys: ['a'], name: 'unnamed', mode: 'read' };
+  const caller = 'events.spec.ts';
+  const reader = { call: pair.call + 1, keys: ['a'], name: caller, mode: 'read' };
   expect(events).toEqual([
     { type: 'waiting', ...pair },
     { type: 'acquired', token: lock.token, waited: time, resumed: false, ...pair },
     { type: 'waiting', ...reader },
-    { type: 'busy', waited: time, wait: 0, method: 'unnamed', ...reader },
+    { type: 'busy', waited: time, wait: 0, method: caller, ...reader },
     { type: 'released', token: lock.token, heldFor: time, ...pair },
   ]);
   expect(await lastValueFrom(locks.events$.pipe(toArray()))).toEqual([]);
@@ -110,14 +112,28 @@ describe('the log', () => {
     expect(log).toEqual([]);
   });
 
+  it('names the key, the method and the holder when a wait runs out, a few times', async () => {
+    const { module, locks, log } = await boot();
+    await locks.acquire('stock:tea', { name: 'Stock.count' });
+    const deduct = () => locks.tryAcquire(['free', 'stock:tea'], { wait: 20, name: 'Stock.deduct' });
+    for (let call = 0; call < 5; call++) await deduct();
+    await until(() => log.length === 3);
+    const line = 'Stock.deduct on free, stock:tea gave up after waiting 20ms.';
+    expect(log[0].text).toMatch(
+      `${line} stock:tea is held by Stock.count on ${hostname()} (pid ${process.pid}, taken `,
+    );
+    await module.close();
+    expect(log.map(({ text }) => text)).toContain(`${line} (the last of 2 such events)`);
+  });
+
   it('shows the control characters of a key as text', async () => {
     const { locks, log } = await boot();
     const key = 'a\n\x1b[2Jb';
-    await locks.acquire([key, 'w', 'x', 'y', 'z']);
+    await locks.acquire([key, 'w', 'x', 'y', 'z'], { name: 'n' });
     await locks.forceRelease(key);
     await until(() => log.length);
     expect(log[0].text).toBe(
-      String.raw`unnamed on $'a\x0a\x1b[2Jb', w, x and 2 more: The lock was lost: the store no longer has it.`,
+      String.raw`n on $'a\x0a\x1b[2Jb', w, x and 2 more: The lock was lost: it was released by force from ${hostname()}.`,
     );
   });
 

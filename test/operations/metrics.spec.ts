@@ -45,7 +45,7 @@ it('labels by template or name, never by key', async () => {
     'lock_wait_seconds_count{name="stock:<sku>"}': 2,
     'lock_hold_seconds_bucket{name="stock:<sku>",le="+Inf"}': 2,
     'lock_hold_seconds_count{name="a \\"quoted\\"\\nname"}': 1,
-    'lock_hold_seconds_count{name="unnamed"}': 1,
+    'lock_hold_seconds_count{name="metrics.spec.ts"}': 1,
   });
   expect(await registry.metrics()).not.toContain('secret');
 });
@@ -175,8 +175,8 @@ it('does not go below zero for calls that began before it was listening', async 
   await holder.release();
   await waiter;
   expect(await scrape()).toMatchObject({
-    'lock_holders{name="unnamed"}': 1,
-    'lock_waiters{name="unnamed"}': 0,
+    'lock_holders{name="metrics.spec.ts"}': 1,
+    'lock_waiters{name="metrics.spec.ts"}': 0,
   });
 });
 
@@ -198,12 +198,12 @@ it('caps the series when ids are put in name, and warns once', async () => {
 it('adds up two apps on one registry, and drops the holds that a closed app left open', async () => {
   const [first, second] = [await measured(), await measured()];
   for (const { locks } of [first, second]) await locks.acquire('k');
-  expect((await scrape())['lock_holders{name="unnamed"}']).toBe(2);
+  expect((await scrape())['lock_holders{name="metrics.spec.ts"}']).toBe(2);
   await first.module.close();
   expect(await scrape()).toMatchObject({
-    'lock_holders{name="unnamed"}': 1,
-    'lock_calls_total{name="unnamed",outcome="acquired"}': 2,
-    'lock_losses_total{name="unnamed",reason="shutdown"}': 1,
+    'lock_holders{name="metrics.spec.ts"}': 1,
+    'lock_calls_total{name="metrics.spec.ts",outcome="acquired"}': 2,
+    'lock_losses_total{name="metrics.spec.ts",reason="shutdown"}': 1,
   });
 });
 
@@ -211,7 +211,7 @@ it('uses the global registry by default, counts once if imported twice, and star
   for (let round = 0; round < 2; round++) {
     const imports = [LockMetricsModule.forRoot(), LockMetricsModule.forRootAsync({ useFactory: () => ({}) })];
     await (await boot({}, { imports })).locks.withLock('k', () => undefined);
-    expect((await scrape(register))['lock_hold_seconds_count{name="unnamed"}']).toBe(1);
+    expect((await scrape(register))['lock_hold_seconds_count{name="metrics.spec.ts"}']).toBe(1);
     register.clear();
   }
 });
@@ -220,13 +220,13 @@ it('keeps its gauges through resetMetrics()', async () => {
   const lock = await (await measured()).locks.acquire('k');
   registry.resetMetrics();
   expect(await scrape()).toMatchObject({
-    'lock_holders{name="unnamed"}': 1,
-    'lock_wait_seconds_count{name="unnamed"}': 0,
+    'lock_holders{name="metrics.spec.ts"}': 1,
+    'lock_wait_seconds_count{name="metrics.spec.ts"}': 0,
   });
   await lock.release();
   expect(await scrape()).toMatchObject({
-    'lock_holders{name="unnamed"}': 0,
-    'lock_hold_seconds_count{name="unnamed"}': 1,
+    'lock_holders{name="metrics.spec.ts"}': 0,
+    'lock_hold_seconds_count{name="metrics.spec.ts"}': 1,
   });
 });
 
@@ -234,7 +234,7 @@ it('works with OpenMetrics, default labels and the aggregation of workers', asyn
   await (await measured()).locks.withLock('k', () => undefined);
   const json = await registry.getMetricsAsJSON();
   expect(await scrape(AggregatorRegistry.aggregate([json, json]))).toMatchObject({
-    'lock_hold_seconds_count{name="unnamed"}': 2,
+    'lock_hold_seconds_count{name="metrics.spec.ts"}': 2,
     lock_store_up: 1,
   });
 
@@ -244,7 +244,7 @@ it('works with OpenMetrics, default labels and the aggregation of workers', asyn
   await measured();
   const text = await registry.metrics();
   expect(text.match(/# TYPE lock_calls\w* counter/g)).toEqual(['# TYPE lock_calls counter']);
-  expect(text).toContain('lock_calls_total{name="unnamed",outcome="acquired",app="shop"} 1\n');
+  expect(text).toContain('lock_calls_total{name="metrics.spec.ts",outcome="acquired",app="shop"} 1\n');
 });
 
 it('refuses wrong options, and a name that the app uses itself', async () => {

@@ -94,3 +94,18 @@ it('ends open spans when the app closes, and traces once if imported twice', asy
   await module.close();
   expect(names(own.getFinishedSpans())).toEqual(['lock.wait', 'lock.hold']);
 });
+
+it('marks a duplicate, a hand-off and the hold that resumes it', async () => {
+  const { locks } = await traced();
+  for (let call = 0; call < 2; call++) await locks.runOnce('once', () => undefined, { onDuplicate: 'skip' });
+  const lock = await locks.acquire('export');
+  await (await locks.resume(await lock.handOff({ ttl: '1 min' }))).release();
+
+  const flags = spans('lock.hold').map(({ attributes }) =>
+    Object.keys(attributes).filter((name) => /duplicate|resumed/.test(name)),
+  );
+  expect(flags).toEqual([[], ['lock.duplicate'], [], ['lock.resumed']]);
+  expect(spans('lock.hand_off')).toMatchObject([
+    { attributes: { 'lock.token': lock.token, 'lock.ttl': 60_000 } },
+  ]);
+});
