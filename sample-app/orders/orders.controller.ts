@@ -28,8 +28,12 @@ export class OrdersController {
   }
 
   @Post('carts/:cartId/checkout')
-  checkOut(@Param('cartId') cartId: string, @Body('items') items: unknown): Promise<Order> {
-    return this.orders.checkOut(readId('cartId', cartId), readItems(items));
+  checkOut(
+    @Param('cartId') cartId: string,
+    @Body('items') items: unknown,
+    @Body('card') card: unknown,
+  ): Promise<Order> {
+    return this.orders.checkOut(readId('cartId', cartId), readItems(items), readId('card', card));
   }
 
   @Get('orders')

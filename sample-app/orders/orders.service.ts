@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { Injectable, UnprocessableEntityException } from '@nestjs/common';
-import { Locked } from 'nestjs-distributed-lock';
+import { HttpException, HttpStatus, Injectable, UnprocessableEntityException } from '@nestjs/common';
+import { Locked, RunOnce } from 'nestjs-distributed-lock';
 import { Database } from '../database/database.js';
 
 export interface Item {
@@ -13,6 +13,9 @@ export interface Order {
   items: Item[];
 }
 
+/** The card that the shop's pretend payment provider declines. */
+export const DECLINED_CARD = 'declined';
+
 @Injectable()
 export class OrdersService {
   constructor(private readonly database: Database) {}
@@ -23,9 +26,11 @@ export class OrdersService {
     return this.placeUnlocked(items);
   }
 
-  /** A second click on the same cart gets a 409, while the first runs and until 3 s after it began. */
-  @Locked('checkout:<cartId>', { wait: 0, minHold: '3s' })
-  checkOut(cartId: string, items: Item[]): Promise<Order> {
+  /** A cart is bought once: a repeat gets a 409. A checkout that failed does not count, and can be tried again. */
+  @RunOnce('checkout:<cartId>')
+  async checkOut(cartId: string, items: Item[], card: string): Promise<Order> {
+    if (card === DECLINED_CARD)
+      throw new HttpException('The card was declined.', HttpStatus.PAYMENT_REQUIRED);
     return this.place(items);
   }
 

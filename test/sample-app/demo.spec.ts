@@ -23,6 +23,7 @@ async function runDemo(env, execArgv?) {
 function expectAllRight({ code, output }) {
   expect(output).toMatch(/without the lock: sold \d+, oversold [1-9]/);
   expect(output).toMatch(/with @Locked: +sold 100, oversold 0, refused 200, stock says 0 left/);
+  expect(output).toContain('declined: 402; retried twice at once: 201, 409; repeated: 409');
   expect(output).toContain('orders created: 1\n');
   expect(output).toMatch(/5 rebuilds, [1-9]\d* reads, 0 saw a half-built cache/);
   expect(output).toContain('100 done; a has 800 and b has 1200');

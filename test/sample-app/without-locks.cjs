@@ -1,4 +1,4 @@
 // Preloaded into the demo and its replicas: every decorated method runs with no lock.
 const { LockEngine } = require('nestjs-distributed-lock');
 
-LockEngine.prototype.withTerms = async (key, body) => body();
+LockEngine.prototype.withTerms = LockEngine.prototype.runOnceWithTerms = async (key, body) => body();
