@@ -22,6 +22,7 @@ export { pauseJob, resumeJob } from './jobs/pauses.js';
 export type { JobInfo, JobWithoutRun } from './jobs/scheduler.js';
 export type { LockKey } from './keys.js';
 export type { HandOffOptions, Lock, LockedFunction, LockHolder, LockInfo, LockMode } from './lock.js';
+export { Backlog, type BacklogLimits, type DocumentBatch } from './stores/document/backlog.js';
 export {
   applyToDocument,
   type DocumentKind,
@@ -30,13 +31,28 @@ export {
   type StoredDocument,
 } from './stores/document/document.js';
 export { MemoryLockStore } from './stores/memory/memory-lock-store.js';
-export type { Operation, Replies, Reply } from './stores/operations.js';
+export type {
+  Acquire,
+  Advance,
+  Inspect,
+  LockOperation,
+  Operation,
+  Release,
+  Renew,
+  Replies,
+  Reply,
+  Revoke,
+  StoredHolder,
+  StoredRecord,
+} from './stores/operations.js';
+export { clientOf } from './stores/protocol.js';
 export { RedisLockStore } from './stores/redis/redis-lock-store.js';
 export type { RedisLockStoreOptions } from './stores/redis/redis-lock-store.js';
 export type { RedisClusterOptions, RedisSource } from './stores/redis/source.js';
 export { RedissonLockStore, type RedissonLockStoreOptions } from './stores/redisson/redisson-lock-store.js';
 export { RedlockStore } from './stores/redlock/redlock-store.js';
-export type { Hint } from './stores/rules/hint.js';
+export { deliverHint, encodeHint, type Hint, parseHint } from './stores/rules/hint.js';
+export { watchForSilence } from './stores/silence.js';
 export {
   type Answer,
   type LockStore,

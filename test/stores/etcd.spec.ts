@@ -4,10 +4,11 @@ import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { EtcdLockStore } from 'nestjs-distributed-lock/etcd';
 import { until } from '../support/wait.js';
-import { describeConsensus, expectFailover, isUp, withFleet } from './etcd-zookeeper/suite.js';
+import { describeConsensus, expectFailover, isUp } from './etcd-zookeeper/suite.js';
 import { EtcdServer } from './etcd/etcd-server.js';
 import { findOrInstall } from './support/install.js';
 import { describeStore } from './support/store-suite.js';
+import { describeTrouble, withFleet } from './support/trouble-suite.js';
 
 const openssl = findOrInstall({ name: 'openssl', apt: ['openssl'], conda: ['openssl'] });
 const storeModule = join(__dirname, 'etcd/store.ts');
@@ -31,6 +32,15 @@ describeStore('etcd', {
   restart: () => server.restart(),
 });
 describeConsensus('etcd', storeModule, () => server, 1200);
+describeTrouble({
+  entry: 'etcd',
+  storeClass: 'EtcdLockStore',
+  port: () => server.port,
+  address: (port) => `127.0.0.1:${port}`,
+  write: /request_put/,
+  documents: async (prefix) =>
+    (await server.names(prefix)).filter((name) => /^(lock|mark):/.test(name)).length,
+});
 
 describe('EtcdLockStore', () => {
   const use = (store) => withFleet(store, async (fleet) => (await fleet.replica()).withLock('k', () => 0));

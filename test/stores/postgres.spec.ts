@@ -1,7 +1,7 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PostgresLockStore } from 'nestjs-distributed-lock/postgres';
-import { Pool } from 'pg';
+import { Client, Pool } from 'pg';
 import { postgresDialect } from '../../lib/stores/postgres/postgres-dialect.js';
 import { useChildren } from '../support/child.js';
 import { freePort, startProcess } from '../support/server-process.js';
@@ -11,9 +11,11 @@ import { usePostgres } from './support/postgres-server.js';
 import { serverFolder } from './support/server-folder.js';
 import { sellOut, STOCK } from './support/shop.js';
 import { acquire, release, type SqlDatabase, useSqlBench } from './support/sql-bench.js';
+import { describeSqlCosts } from './support/sql-costs.js';
 import { describeSqlFaults } from './support/sql-faults.js';
 import { describeSqlSetUp } from './support/sql-set-up.js';
 import { describeStore } from './support/store-suite.js';
+import { describeTrouble } from './support/trouble-suite.js';
 
 const pgbouncer = findOrInstall({ name: 'pgbouncer', apt: ['pgbouncer'], conda: ['pgbouncer'] });
 const storeModule = join(__dirname, 'postgres.store.ts');
@@ -41,7 +43,7 @@ describeStore('PostgresLockStore', {
 const database: SqlDatabase = {
   Store: PostgresLockStore,
   server,
-  dialect: () => postgresDialect({ connectionString: server().url }, undefined),
+  dialect: (table) => postgresDialect({ connectionString: server().url }, table),
   heading: 'PostgreSQL',
   async createUser(name) {
     await server().query(`CREATE USER ${name} PASSWORD 'hunter2'`);
@@ -61,11 +63,44 @@ const database: SqlDatabase = {
   },
   deadlocks: async () =>
     Number((await server().query('SELECT sum(deadlocks) AS n FROM pg_stat_database'))[0].n),
+  maxConnections: 4,
+  connectionsOf: async (user) =>
+    (await server().query('SELECT FROM pg_stat_activity WHERE usename = $1', [user])).length,
+  stalls: {
+    async 'the table is locked'() {
+      const client = new Client(server().url);
+      await client.connect();
+      await client.query('BEGIN; LOCK TABLE distributed_locks');
+      return () => client.end();
+    },
+    async 'a synchronous standby is down'() {
+      const waitFor = async (standby: string) => {
+        await server().query(`ALTER SYSTEM SET synchronous_standby_names = '${standby}'`);
+        await server().query('SELECT pg_reload_conf()');
+      };
+      await waitFor('absent');
+      return () => waitFor('');
+    },
+  },
   setReadOnly: (readOnly) =>
     server().query(`ALTER ROLE reader SET default_transaction_read_only = ${readOnly}`),
 };
 describeSqlSetUp(database);
 describeSqlFaults(database);
+describeSqlCosts(database);
+describeTrouble({
+  entry: 'postgres',
+  storeClass: 'PostgresLockStore',
+  port: () => server().port,
+  address: (port) => server().url.replace(`:${server().port}/`, `:${port}/`),
+  write: /CASE name/,
+  documents: async (prefix) =>
+    (
+      await server().query('SELECT FROM distributed_locks WHERE position($1 in name) = 1', [
+        Buffer.from(prefix),
+      ])
+    ).length,
+});
 
 describe('PostgresLockStore', () => {
   const bench = useSqlBench(database);

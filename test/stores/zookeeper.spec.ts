@@ -5,8 +5,9 @@ import { ZookeeperLockStore } from 'nestjs-distributed-lock/zookeeper';
 import { createClient, State } from 'node-zookeeper-client';
 import { FaultProxy } from '../support/fault-proxy.js';
 import { sleep, until } from '../support/wait.js';
-import { describeConsensus, expectFailover, isUp, withFleet } from './etcd-zookeeper/suite.js';
+import { describeConsensus, expectFailover, isUp } from './etcd-zookeeper/suite.js';
 import { describeStore } from './support/store-suite.js';
+import { describeTrouble, withFleet } from './support/trouble-suite.js';
 import { ZookeeperServer } from './zookeeper/zookeeper-server.js';
 
 const storeModule = join(__dirname, 'zookeeper/store.ts');
@@ -29,6 +30,21 @@ describeStore('ZooKeeper', {
   restart: () => server.restart(),
 });
 describeConsensus('ZooKeeper', storeModule, () => server, 100);
+describeTrouble({
+  entry: 'zookeeper',
+  storeClass: 'ZookeeperLockStore',
+  port: () => server.port,
+  address: (port) => `127.0.0.1:${port}`,
+  write: /"format":1/,
+  async documents(prefix) {
+    const names = await server.names(prefix);
+    const groups = names.filter((name) => name.startsWith('mark:'));
+    // The groups that are left empty must go too.
+    if (groups.length > 20 || names.some((name) => name.startsWith('lock:'))) return Infinity;
+    const marks = groups.map((group) => server.call('getChildren', `/${prefix}/${group}`).catch(() => []));
+    return (await Promise.all(marks)).flat().length;
+  },
+});
 
 describe('ZookeeperLockStore', () => {
   it('keeps a lock whose session has expired for its holder, which goes on in a new session', async () => {

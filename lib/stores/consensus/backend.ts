@@ -11,8 +11,8 @@ export interface Change {
   readonly over: Entry | undefined;
   /** `undefined` deletes. */
   readonly text: string | undefined;
-  /** If given, the ledger must not have changed either. */
-  readonly ledger?: Entry | undefined;
+  /** If given, the metadata must not have changed either. */
+  readonly metadata?: Entry | undefined;
 }
 
 /** A moment, in terms by which another process can later ask the server how long ago it was. */
@@ -37,10 +37,16 @@ export interface Backend {
   read(names: readonly string[]): Promise<Snapshot>;
   /** Gives for each change whether it applied. They are independent of each other. */
   write(changes: readonly Change[]): Promise<boolean[]>;
-  /** The names that start with `start`, in pages. */
-  list(start: string): AsyncIterable<string[]>;
-  /** Leaves `text` in the inbox of another client. */
-  tell(client: string, text: string): Promise<void>;
+  /** A note is an entry on which no lock depends. Gives false if there is one already, unless `replace`. */
+  putNote(name: string, text: string, replace: boolean): Promise<boolean>;
+  /** Removes a note unless it has been replaced. */
+  removeNote(name: string, note: Entry): Promise<unknown>;
+  /** The names that start with `start` and sort after `after`, in order, in pages. */
+  list(start: string, after?: string): AsyncIterable<string[]>;
+  /** All prefixes under which the server has locks, not only this one, in pages. */
+  prefixesWithLocks(): AsyncIterable<string[]>;
+  /** Leaves a text in the inbox of each of some other clients. */
+  tell(textsByClient: ReadonlyMap<string, string>): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -49,4 +55,12 @@ export interface Inbox {
   received(text: string): void;
   /** Messages may have been missed. */
   missed(): void;
+  /** The watch has begun, or ended. */
+  watched(isWatched: boolean): void;
+}
+
+export function inPages<T>(items: readonly T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, page) =>
+    items.slice(page * size, (page + 1) * size),
+  );
 }

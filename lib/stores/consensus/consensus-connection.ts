@@ -1,11 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { now } from '../../support/clock.js';
 import { toError } from '../../errors.js';
-import { Backlog, type Job } from '../document/backlog.js';
+import { now } from '../../support/clock.js';
+import { Backlog, type DocumentBatch } from '../document/backlog.js';
 import type { DocumentKind } from '../document/document.js';
 import type { Operation } from '../operations.js';
-import { clientOf } from '../protocol.js';
-import { deliverHint, type Hint } from '../rules/hint.js';
+import { STORE_TIMEOUT } from '../protocol.js';
 import {
   type Answer,
   type StoreConnection,
@@ -14,33 +12,48 @@ import {
   type StoreFailure,
 } from '../store.js';
 import type { Backend, Change, Inbox } from './backend.js';
-import { LedgerReader } from './ledger.js';
-import { documentName, keyOf } from './names.js';
-import { type Plan, plan } from './plan.js';
-import { Sightings } from './sightings.js';
+import { Messages } from './messages.js';
+import { Reader, type Reading } from './metadata.js';
+import { documentName, keyOf, nameStarts, PRIORITIES } from './names.js';
+import { type Contention, isRefusal, type Plan, planLock, planRecord } from './plan.js';
+import { Priority } from './priority.js';
+import { StampAges } from './stamp-ages.js';
 import { Sweeper } from './sweeper.js';
 
-const LONGEST_BACK_OFF = 30;
+const JAMMED_AFTER = STORE_TIMEOUT * 0.6;
 
-type News = Hint & {
-  key: string;
-};
+/** A batch on its way from the read to the write. */
+interface Attempt {
+  batch: DocumentBatch;
+  priority: Priority;
+  plan: Plan;
+  change: Change | undefined;
+  /** It does more than wait for the lock. */
+  forHolder: boolean;
+}
 
 /** Applies operations by reading their keys' documents, and writing them back unless somebody else was faster. */
-export class ConsensusConnection implements StoreConnection, Inbox {
+export class ConsensusConnection implements StoreConnection {
   private readonly backend: Backend;
-  private readonly reader: LedgerReader;
+  private readonly reader: Reader;
   private readonly sweeper: Sweeper;
-  private readonly sightings = new Sightings();
-  private readonly backlog = new Backlog((jobs) => this.work(jobs), { documents: 50, concurrency: 8 });
+  private readonly messages: Messages;
+  private readonly ages = new StampAges();
+  private readonly backlog = new Backlog((batches) => this.work(batches), { documents: 50, concurrency: 8 });
 
   constructor(
     private readonly context: StoreContext,
     openBackend: (inbox: Inbox) => Backend,
   ) {
-    this.backend = openBackend(this);
-    this.reader = new LedgerReader(this.backend, () => context.listener.reset());
-    this.sweeper = new Sweeper(this.backend, this.reader, this.sightings);
+    // The sweeper's read connects again, and finds out whether the server has lost its data.
+    this.messages = new Messages(context, () => this.sweeper.runSoon());
+    this.backend = openBackend(this.messages);
+    this.reader = new Reader(this.backend, () => context.listener.reset());
+    this.sweeper = new Sweeper(this.backend, this.reader, this.ages);
+  }
+
+  get deliversHints(): boolean {
+    return this.messages.isWatched;
   }
 
   execute(operations: readonly Operation[], answer: Answer): void {
@@ -52,77 +65,86 @@ export class ConsensusConnection implements StoreConnection, Inbox {
   }
 
   async *scan(kind: DocumentKind, keyPrefix: string): AsyncIterable<readonly string[]> {
-    for await (const names of this.backend.list(documentName(kind, keyPrefix))) yield names.map(keyOf);
+    for (const start of nameStarts(kind, keyPrefix))
+      for await (const names of this.backend.list(start)) yield names.map(keyOf);
   }
 
-  close(): Promise<void> {
+  scanPrefixes(): AsyncIterable<readonly string[]> {
+    return this.backend.prefixesWithLocks();
+  }
+
+  async close(): Promise<void> {
     this.sweeper.stop();
-    return this.backend.close();
+    await this.messages.allSent();
+    await this.backend.close();
   }
 
-  received(text: string): void {
-    try {
-      const { format, news } = JSON.parse(text) as { format: number; news: News[] };
-      if (format === 1) return this.hear(news);
-    } catch {
-      // Whatever it meant, asking again finds it out.
-    }
-    this.missed();
-  }
-
-  missed(): void {
-    this.context.listener.resumed();
-  }
-
-  private async work(jobs: Job[]): Promise<void> {
-    for (let conflicts = 0; ; conflicts++) {
-      jobs = await this.attempt(jobs);
-      if (jobs.length === 0) return;
-      // Waiters make way, so that a crowd of them cannot keep a holder from renewing or releasing.
-      if (conflicts > 0 && jobs.every(({ operations }) => operations.every(({ type }) => type === 'acquire')))
-        await sleep(Math.random() * Math.min(2 ** conflicts, LONGEST_BACK_OFF));
-      if (jobs.every(({ deadline }) => deadline < now()))
-        throw new StoreError('too many processes are changing one key', { untouched: true });
-    }
-  }
-
-  /** Settles the jobs that it can, and gives those that lost a race. */
-  private async attempt(jobs: Job[]): Promise<Job[]> {
-    const names = jobs.map(({ kind, key }) => documentName(kind, key));
+  private async work(batches: DocumentBatch[]): Promise<void> {
+    const names = batches.flatMap(({ kind, key }) => {
+      const name = documentName(kind, key);
+      return [name, PRIORITIES + name];
+    });
     const reading = await this.reader.read(names).catch((error) => Promise.reject(untouched(error)));
-    const writes: { job: Job; planned: Plan; change: Change }[] = [];
-    const prepare = async (job: Job, index: number): Promise<void> => {
-      const over = reading.snapshot.entries[index];
-      const planned = await plan(job, over?.text, reading, this.sightings);
-      if (planned.text === undefined) return job.settle(planned.outcomes);
-      const ledger = over ? undefined : reading.ledgerEntry;
-      writes.push({
-        job,
-        planned,
-        change: { name: names[index] as string, over, text: planned.text, ledger },
-      });
-    };
-    await Promise.all(jobs.map((job, index) => prepare(job, index).catch((e) => job.settle(untouched(e)))));
+    const prepared = await Promise.all(
+      batches.map((batch, index) =>
+        this.prepare(batch, names, 2 * index, reading).catch((error) => batch.settle(untouched(error))),
+      ),
+    );
 
-    const applied = await this.backend.write(writes.map(({ change }) => change));
-    const done = writes.filter((_, index) => applied[index]);
-    for (const { job, planned } of done) job.settle(planned.outcomes);
-    this.spread(done.flatMap(({ job, planned }) => planned.hints.map((hint) => ({ ...hint, key: job.key }))));
-    return writes.filter((_, index) => !applied[index]).map(({ job }) => job);
-  }
-
-  private spread(all: News[]): void {
-    for (const client of new Set(all.map(({ id }) => clientOf(id)))) {
-      const news = all.filter(({ id }) => clientOf(id) === client);
-      if (client === this.context.client) this.hear(news);
-      else this.backend.tell(client, JSON.stringify({ format: 1, news })).catch(() => undefined);
+    const attempts = prepared.filter((attempt) => attempt !== undefined);
+    this.finish(attempts.filter(({ change }) => !change));
+    const writers: Attempt[] = [];
+    for (const attempt of attempts.filter(({ change }) => change)) {
+      const { batch, priority, forHolder } = attempt;
+      if (priority.mustGiveWay(forHolder)) batch.retry(priority.pause(forHolder, now() - reading.sentAt));
+      else writers.push(attempt);
     }
+
+    const applied = await this.backend.write(writers.map(({ change }) => change as Change));
+    this.finish(writers.filter((_, index) => applied[index]));
+    const took = now() - reading.sentAt;
+    const tryAgain = async ({ batch, priority, forHolder }: Attempt): Promise<void> =>
+      batch.retry((await priority.request(forHolder, took)) ? 0 : priority.pause(forHolder, took));
+    await Promise.all(writers.filter((_, index) => !applied[index]).map(tryAgain));
   }
 
-  private hear(news: News[]): void {
-    const { listener } = this.context;
-    for (const hint of news) deliverHint(listener, hint.key, hint, false);
+  /** The document is at `index` of `names`, and the request for priority on it comes next. */
+  private async prepare(
+    batch: DocumentBatch,
+    names: string[],
+    index: number,
+    reading: Reading,
+  ): Promise<Attempt> {
+    const { ages, backend } = this;
+    const [name, priorityName] = names.slice(index) as [string, string];
+    const [over, priorityEntry] = reading.snapshot.entries.slice(index);
+    const priority = new Priority(
+      batch,
+      { name: priorityName, entry: priorityEntry },
+      { backend, client: this.context.client, ages },
+    );
+    const plan =
+      batch.kind === 'record'
+        ? planRecord(batch, over?.text, reading)
+        : await planLock(batch, over?.text, { reading, ages, contention: contentionOf(batch, priority) });
+    const metadata = over ? undefined : reading.metadataEntry;
+    const change = plan.text === undefined ? undefined : { name, over, text: plan.text, metadata };
+    return { batch, priority, plan, change, forHolder: !plan.outcomes.every(isRefusal) };
   }
+
+  private finish(attempts: Attempt[]): void {
+    const hints = attempts.flatMap(({ batch: { key }, plan }) =>
+      plan.hints.map((hint) => ({ ...hint, key })),
+    );
+    for (const { batch, plan } of attempts) batch.settle(plan.outcomes);
+    this.messages.send(hints, this.backend);
+    for (const { priority } of attempts) priority.withdraw();
+  }
+}
+
+function contentionOf({ retries, since }: DocumentBatch, priority: Priority): Contention {
+  if (retries > 0 && now() - since > JAMMED_AFTER) return 'jammed';
+  return retries > 0 || priority.isTaken ? 'some' : 'none';
 }
 
 function untouched(error: unknown): StoreError {

@@ -1,6 +1,5 @@
-import type { LockOperation } from '../operations.js';
-import { clientOf } from '../protocol.js';
 import type { Holder, LockDocument } from '../rules/lock-state.js';
+import type { TimeName } from '../rules/transition.js';
 import type { Moment } from './backend.js';
 
 /** Ends so many milliseconds after the moment that its stamp names. */
@@ -16,31 +15,18 @@ type Timed<T> = Omit<LockDocument, 'holders' | 'pulses' | 'bars'> & {
 /** There is no clock that all clients can read and trust, so a lock is stored with durations for times. */
 export type StoredLock = Timed<Timer> & { stamps: Record<string, Moment> };
 
-/** Converts each expiry time. Its `name` tells it from all others of the lock. */
-export function mapTimes<A, B>(lock: Timed<A>, convert: (time: A, name: string) => B): Timed<B> {
+/** Converts each expiry time of a lock. */
+export function mapTimes<A, B>(lock: Timed<A>, convert: (time: A, which: TimeName) => B): Timed<B> {
   const { format, top, holders, queue, pulses, bars } = lock;
   return {
     format,
     top,
-    holders: holders.map(([id, each]) => [id, { ...each, expires: convert(each.expires, `holder ${id}`) }]),
+    holders: holders.map(([name, holder]) => [
+      name,
+      { ...holder, expires: convert(holder.expires, { kind: 'holder', name }) },
+    ]),
     queue,
-    pulses: pulses.map(([client, time]) => [client, convert(time, `pulse ${client}`)]),
-    bars: bars.map(([id, time]) => [id, convert(time, `bar ${id}`)]),
+    pulses: pulses.map(([name, time]) => [name, convert(time, { kind: 'pulse', name })]),
+    bars: bars.map(([name, time]) => [name, convert(time, { kind: 'bar', name })]),
   };
-}
-
-/** The names of the times that `operation` may have promised to keep from now on. */
-export function timesSetBy(operation: LockOperation): string[] {
-  if (operation.type === 'inspect' || (operation.type === 'renew' && operation.lease === 0)) return [];
-  const { type, id } = operation;
-  const names = [`holder ${id}`];
-  if (type === 'acquire' && operation.callers > 0) names.push(`pulse ${clientOf(id)}`);
-  if (type === 'release' && operation.bar > 0) names.push(`bar ${id}`);
-  return names;
-}
-
-/** The name of the time that an offer to `id` is copied from, by the name of the offer's own. */
-export function offerSources({ holders }: LockDocument): Map<string, string> {
-  const offers = holders.filter(([, { phase }]) => phase === 'offered');
-  return new Map(offers.map(([id]) => [`holder ${id}`, `pulse ${clientOf(id)}`]));
 }

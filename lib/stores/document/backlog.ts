@@ -1,36 +1,24 @@
 import { toError } from '../../errors.js';
-import { now } from '../../support/clock.js';
+import { now, sleep, systemClock } from '../../support/clock.js';
+import { countDown } from '../../support/countdown.js';
 import type { Operation, Reply } from '../operations.js';
 import { STORE_TIMEOUT } from '../protocol.js';
 import type { Answer } from '../store.js';
 import { type DocumentKind, kindOf } from './document.js';
 
-/** The operations that wait for one document, in order. */
-export class Job {
-  readonly operations: Operation[] = [];
-  /** When the engine stops waiting for the last of them, on the clock of `now()`. */
-  deadline = 0;
-  private callbacks: ((outcome: Reply | Error) => void)[] = [];
-
-  constructor(
-    readonly kind: DocumentKind,
-    readonly key: string,
-  ) {}
-
-  add(operation: Operation, callback: (outcome: Reply | Error) => void, deadline: number): void {
-    this.operations.push(operation);
-    this.callbacks.push(callback);
-    this.deadline = deadline;
-  }
-
+/** Operations on one document that are applied together, in order. */
+export interface DocumentBatch {
+  readonly kind: DocumentKind;
+  readonly key: string;
+  readonly operations: readonly Operation[];
+  /** When the first of them arrived, on the clock of `performance.now()`. */
+  readonly since: number;
+  /** How often `retry` has been called. */
+  readonly retries: number;
   /** Answers each operation with its reply, or all with one error. Only the first call counts. */
-  settle(outcome: readonly (Reply | Error)[] | Error): void {
-    const { callbacks } = this;
-    this.callbacks = [];
-    callbacks.forEach((callback, index) =>
-      callback('message' in outcome ? outcome : (outcome[index] as Reply | Error)),
-    );
-  }
+  settle(outcome: readonly (Reply | Error)[] | Error): void;
+  /** Has the batch worked on again after `delay`, with the operations that have arrived since. Only if nothing was written. */
+  retry(delay: number): void;
 }
 
 export interface BacklogLimits {
@@ -40,66 +28,146 @@ export interface BacklogLimits {
   concurrency: number;
 }
 
+/** One call of `execute`. */
+interface Submission {
+  /** The engine no longer waits for the answers. */
+  timedOut: boolean;
+  answer: Answer;
+}
+
+class Batch implements DocumentBatch {
+  readonly operations: Operation[] = [];
+  readonly since = now();
+  retries = 0;
+  retryDelay: number | undefined;
+  private askers: { submission: Submission; index: number }[] = [];
+
+  constructor(
+    readonly kind: DocumentKind,
+    readonly key: string,
+  ) {}
+
+  get timedOut(): boolean {
+    return this.askers.every(({ submission }) => submission.timedOut);
+  }
+
+  add(operation: Operation, submission: Submission, index: number): void {
+    this.operations.push(operation);
+    this.askers.push({ submission, index });
+  }
+
+  append(later: Batch): void {
+    later.askers.forEach(({ submission, index }, position) =>
+      this.add(later.operations[position] as Operation, submission, index),
+    );
+  }
+
+  settle(outcome: readonly (Reply | Error)[] | Error): void {
+    const { askers } = this;
+    this.askers = [];
+    askers.forEach(({ submission, index }, position) =>
+      submission.answer(index, 'message' in outcome ? outcome : (outcome[position] as Reply | Error)),
+    );
+  }
+
+  retry(delay: number): void {
+    this.retries++;
+    this.retryDelay = delay;
+  }
+}
+
 /**
  * Groups operations by document and hands them to `work`, never one document to two calls at once. So those on
  * one key stay in order, and those that arrive while it is being written share the next write.
  */
 export class Backlog {
-  private readonly waiting = new Map<string, Job>();
+  private readonly waiting = new Map<string, Batch>();
   private readonly busy = new Set<string>();
   private running = 0;
 
-  /** `work` settles each job. If it rejects, the jobs it has not settled fail with its error. */
+  /** `work` settles or retries each batch. If it rejects, the other batches fail with its error. */
   constructor(
-    private readonly work: (jobs: Job[]) => Promise<void>,
+    private readonly work: (batches: DocumentBatch[]) => Promise<void>,
     private readonly limits: BacklogLimits,
   ) {}
 
   /** Has the signature of `StoreConnection.execute`. */
   execute(operations: readonly Operation[], answer: Answer): void {
-    const deadline = now() + STORE_TIMEOUT;
+    let unanswered = operations.length;
+    if (unanswered === 0) return;
+    const cancel = countDown(systemClock, STORE_TIMEOUT, () => (submission.timedOut = true));
+    const submission: Submission = {
+      timedOut: false,
+      answer(index, outcome) {
+        if (--unanswered === 0) cancel();
+        answer(index, outcome);
+      },
+    };
     operations.forEach((operation, index) => {
       const kind = kindOf(operation);
       const name = `${kind} ${operation.key}`;
-      const job = this.waiting.get(name) ?? new Job(kind, operation.key);
-      this.waiting.set(name, job);
-      job.add(operation, (outcome) => answer(index, outcome), deadline);
+      const batch = this.waiting.get(name) ?? new Batch(kind, operation.key);
+      this.waiting.set(name, batch);
+      batch.add(withoutEarlyGrant(operation), submission, index);
     });
     this.startWork();
   }
 
   private startWork(): void {
     while (this.running < this.limits.concurrency) {
-      const jobs = this.take();
-      if (jobs.size === 0) return;
-      void this.run(jobs);
+      const batches = this.take();
+      if (batches.size === 0) return;
+      void this.run(batches);
     }
   }
 
-  private take(): Map<string, Job> {
-    const jobs = new Map<string, Job>();
-    const time = now();
-    for (const [name, job] of this.waiting) {
+  private take(): Map<string, Batch> {
+    const batches = new Map<string, Batch>();
+    for (const [name, batch] of this.waiting) {
       if (this.busy.has(name)) continue;
       this.waiting.delete(name);
-      // The engine has given up on it, and a backlog of such work would keep a slow store from catching up.
-      if (job.deadline < time)
-        queueMicrotask(() => job.settle(new Error('it is too slow for this many calls')));
-      else if (jobs.set(name, job).size === this.limits.documents) break;
+      // Work that nobody waits for would keep a slow store from catching up.
+      if (batch.timedOut) queueMicrotask(() => batch.settle(new Error('it is too slow for this many calls')));
+      else if (batches.set(name, batch).size === this.limits.documents) break;
     }
-    return jobs;
+    return batches;
   }
 
-  private async run(jobs: Map<string, Job>): Promise<void> {
+  private async run(batches: Map<string, Batch>): Promise<void> {
     this.running++;
-    for (const name of jobs.keys()) this.busy.add(name);
+    for (const name of batches.keys()) this.busy.add(name);
     try {
-      await this.work([...jobs.values()]);
+      await this.work([...batches.values()]);
     } catch (error) {
-      for (const job of jobs.values()) job.settle(toError(error));
+      for (const batch of batches.values()) if (batch.retryDelay === undefined) batch.settle(toError(error));
     }
-    for (const name of jobs.keys()) this.busy.delete(name);
+    for (const [name, batch] of batches) {
+      if (batch.retryDelay === undefined) this.busy.delete(name);
+      else void this.putBack(name, batch, batch.retryDelay);
+    }
     this.running--;
     this.startWork();
   }
+
+  /** The document stays busy during the delay, so that no later operation overtakes the batch. */
+  private async putBack(name: string, batch: Batch, delay: number): Promise<void> {
+    batch.retryDelay = undefined;
+    await (delay > 0 ? sleep(systemClock, delay) : undefined);
+    const later = this.waiting.get(name);
+    if (later) batch.append(later);
+    this.waiting.set(name, batch);
+    this.busy.delete(name);
+    this.startWork();
+  }
+}
+
+/**
+ * A grant that comes in a hint must be renewed at once, before the body can block the event loop. A write that
+ * waits in a backlog, or can lose a race, may be too late for that. So waiters get plain offers.
+ */
+function withoutEarlyGrant(operation: Operation): Operation {
+  if (operation.type !== 'acquire' || operation.askedAt === undefined) return operation;
+  const plain = { ...operation };
+  delete plain.askedAt;
+  return plain;
 }

@@ -1,13 +1,22 @@
 import { now } from '../../support/clock.js';
-import type { Backend, Change, Entry, Inbox, Snapshot } from '../consensus/backend.js';
-import { inboxName, LEDGER } from '../consensus/names.js';
+import {
+  type Backend,
+  type Change,
+  type Entry,
+  type Inbox,
+  inPages,
+  type Snapshot,
+} from '../consensus/backend.js';
+import { inboxName, LOCKS, METADATA } from '../consensus/names.js';
 import type { StoreContext } from '../store.js';
 import type { Gateway } from './gateway.js';
 import { watchInbox } from './inbox-watch.js';
-import { Stopwatches } from './stopwatches.js';
+import { LeaseClock } from './lease-clock.js';
 
 /** By default etcd takes 128 operations and 1.5 MB in one transaction. */
 const PAGE = 100;
+/** etcd walks its whole index for a range whatever the limit, so names are fetched several pages at a time. */
+const NAMES_PER_RANGE = 10 * PAGE;
 const MAX_WRITE_BYTES = 1_000_000;
 
 interface Range {
@@ -21,7 +30,7 @@ const decode = (base64 = ''): string => Buffer.from(base64, 'base64').toString()
 /** Entries are the keys `<prefix>/<name>`, and their versions are revisions. */
 export class EtcdBackend implements Backend {
   private readonly root: string;
-  private readonly stopwatches: Stopwatches;
+  private readonly clock: LeaseClock;
   private readonly closing = new AbortController();
 
   constructor(
@@ -30,7 +39,7 @@ export class EtcdBackend implements Backend {
     inbox: Inbox,
   ) {
     this.root = `${prefix}/`;
-    this.stopwatches = new Stopwatches(gateway);
+    this.clock = new LeaseClock(gateway);
     void watchInbox(gateway, this.key(inboxName(client)), inbox, this.closing.signal);
   }
 
@@ -46,8 +55,8 @@ export class EtcdBackend implements Backend {
         kv ? { text: decode(kv.value), version: kv.mod_revision } : undefined,
       ),
       wall,
-      moment: (span) => this.stopwatches.moment(wall, span),
-      ageOf: this.stopwatches.reader(wall),
+      moment: (span) => this.clock.moment(wall, span),
+      ageOf: this.clock.reader(wall),
     };
   }
 
@@ -66,21 +75,39 @@ export class EtcdBackend implements Backend {
     return reply.responses.map(({ response_txn }) => response_txn.succeeded === true);
   }
 
-  async *list(start: string): AsyncIterable<string[]> {
+  async putNote(name: string, text: string, replace: boolean): Promise<boolean> {
+    const request = { ...this.transaction({ name, over: undefined, text }), ...(replace && { compare: [] }) };
+    return (await this.gateway.call<{ succeeded?: boolean }>('kv/txn', request)).reply.succeeded === true;
+  }
+
+  removeNote(name: string, note: Entry): Promise<unknown> {
+    return this.write([{ name, over: note, text: undefined }]);
+  }
+
+  async *list(start: string, after = ''): AsyncIterable<string[]> {
     // Names are printable ASCII, which sorts before DEL.
-    const range = { range_end: this.key(`${start}\x7f`), limit: PAGE, keys_only: true };
-    for (let key: string | undefined = this.key(start); key;) {
-      const { kvs = [], more }: Range = (await this.gateway.call<Range>('kv/range', { ...range, key })).reply;
-      const found = kvs.map((kv) => decode(kv.key));
+    const from = this.root + (after ? `${after}\0` : start);
+    for await (const keys of this.keys(from, `${this.root}${start}\x7f`)) {
       // A name has no slash, so one that does belongs to a longer prefix.
-      yield found.map((each) => each.slice(this.root.length)).filter((name) => !name.includes('/'));
-      key = more ? encode(`${found.at(-1)}\0`) : undefined;
+      const names = keys.map((key) => key.slice(this.root.length)).filter((name) => !name.includes('/'));
+      yield* inPages(names, PAGE);
     }
   }
 
-  async tell(client: string, text: string): Promise<void> {
-    const lease = await this.stopwatches.briefLease();
-    await this.gateway.call('kv/put', { key: this.key(inboxName(client)), value: encode(text), lease });
+  async *prefixesWithLocks(): AsyncIterable<string[]> {
+    // As the end of a range, a zero byte means that there is none.
+    for await (const keys of this.keys('\0', '\0')) {
+      const locks = keys.filter((key) => key.startsWith(`/${LOCKS}`, key.lastIndexOf('/')));
+      yield locks.map((key) => key.slice(0, key.lastIndexOf('/')));
+    }
+  }
+
+  async tell(textsByClient: ReadonlyMap<string, string>): Promise<void> {
+    const lease = await this.clock.briefLease();
+    const puts = [...textsByClient].map(([client, text]) => ({
+      request_put: { key: this.key(inboxName(client)), value: encode(text), lease },
+    }));
+    await Promise.all(inPages(puts, PAGE).map((success) => this.gateway.call('kv/txn', { success })));
   }
 
   close(): Promise<void> {
@@ -89,14 +116,24 @@ export class EtcdBackend implements Backend {
     return Promise.resolve();
   }
 
+  private async *keys(from: string, to: string): AsyncIterable<string[]> {
+    const range = { range_end: encode(to), limit: NAMES_PER_RANGE, keys_only: true };
+    for (let key: string | undefined = encode(from); key;) {
+      const { kvs = [], more }: Range = (await this.gateway.call<Range>('kv/range', { ...range, key })).reply;
+      yield kvs.map((kv) => decode(kv.key));
+      // By bytes, since the keys of other programs need not be text.
+      key = more ? btoa(`${atob(kvs.at(-1)?.key ?? '')}\0`) : undefined;
+    }
+  }
+
   private key(name: string): string {
     return encode(this.root + name);
   }
 
-  private transaction({ name, over, text, ledger }: Change): object {
+  private transaction({ name, over, text, metadata }: Change): object {
     const key = this.key(name);
     return {
-      compare: [this.unchanged(name, over), ...(ledger ? [this.unchanged(LEDGER, ledger)] : [])],
+      compare: [this.unchanged(name, over), ...(metadata ? [this.unchanged(METADATA, metadata)] : [])],
       success: [
         text === undefined
           ? { request_delete_range: { key } }

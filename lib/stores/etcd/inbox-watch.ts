@@ -18,6 +18,7 @@ export async function watchInbox(
 ): Promise<void> {
   while (!signal.aborted) {
     await watchOnce(gateway, key, inbox).catch(() => undefined);
+    if (!signal.aborted) inbox.watched(false);
     await sleep(RETRY_DELAY, undefined, { signal, ref: false }).catch(() => undefined);
   }
 }
@@ -28,7 +29,7 @@ async function watchOnce(gateway: Gateway, key: string, inbox: Inbox): Promise<v
     for await (const line of createInterface({ input })) {
       const { result } = JSON.parse(line) as WatchMessage;
       if (!result || result.canceled) return;
-      if (result.created) inbox.missed();
+      if (result.created) inbox.watched(true);
       for (const { kv } of result.events ?? []) {
         if (kv.value) inbox.received(Buffer.from(kv.value, 'base64').toString());
       }

@@ -1,5 +1,5 @@
 import type mysql from 'mysql2';
-import type { Dialect } from '../sql/dialect.js';
+import { type Dialect, STALL_LIMIT } from '../sql/dialect.js';
 import { parseTable } from '../sql/options.js';
 import { openMysql } from './mysql-driver.js';
 
@@ -31,11 +31,16 @@ export function mysqlDialect(options: mysql.ConnectionOptions, tableName: string
     begin: 'START TRANSACTION',
     // It is a setting of the server, which a session cannot change.
     durability: () => [],
-    stallLimit: { set: 'SET SESSION wait_timeout = 1', unset: ['SET SESSION wait_timeout = DEFAULT'] },
+    stallLimit: {
+      set: `SET SESSION wait_timeout = ${STALL_LIMIT / 1000}`,
+      unset: ['SET SESSION wait_timeout = DEFAULT'],
+    },
     unlessPresent: 'ON DUPLICATE KEY UPDATE version = version',
     locksInOrder: true,
     bytes: (hex) => `x'${hex}'`,
     hex: (column) => `LOWER(HEX(${column}))`,
+    busySessions: (ids) => `SELECT id FROM information_schema.processlist WHERE id IN (${ids.join()})
+      AND id <> CONNECTION_ID() AND command <> 'Sleep'`,
     open: (onLost) => openMysql(options, onLost),
     causeOf(error) {
       const { errno = 0, code } = error as mysql.QueryError;

@@ -37,6 +37,7 @@ export function openMysql(options: ConnectionOptions, onLost: (error: Error) => 
 
   return {
     connect: () => promises.connect(),
+    id: () => connection.threadId,
     run,
     destroy() {
       connection.end(() => undefined);

@@ -2,7 +2,7 @@ import type pg from 'pg';
 import { deliverHint, parseHint } from '../rules/hint.js';
 import { STORE_TIMEOUT } from '../protocol.js';
 import { type Dialect, fromHex } from '../sql/dialect.js';
-import { Repeater } from '../sql/repeater.js';
+import { Repeater } from '../document/repeater.js';
 import { Session } from '../sql/session.js';
 import { SqlConnection } from '../sql/sql-connection.js';
 import type { StoreContext } from '../store.js';
@@ -64,7 +64,8 @@ export class ListeningConnection extends SqlConnection {
   private startOver(): void {
     this.session?.close();
     this.session = undefined;
-    this.hearsHints = this.awaitsEcho = false;
+    this.awaitsEcho = false;
+    this.offers.setNeeded(true);
     this.checks.within(this.retryDelay);
   }
 
@@ -73,8 +74,7 @@ export class ListeningConnection extends SqlConnection {
     const heard = parseHint(payload);
     if (heard) return deliverHint(listener, fromHex(heard.name), heard.hint, false);
     if (!payload.startsWith('echo') || !this.session) return;
-    if (!this.hearsHints) listener.resumed();
-    this.hearsHints = true;
+    if (this.offers.setNeeded(false)) listener.resumed();
     this.awaitsEcho = false;
     this.retryDelay = FIRST_RETRY;
   }

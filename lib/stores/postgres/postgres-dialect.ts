@@ -1,7 +1,7 @@
 import type pg from 'pg';
 import { clientOf, STORE_TIMEOUT } from '../protocol.js';
 import { encodeHint } from '../rules/hint.js';
-import { type Dialect, toHex } from '../sql/dialect.js';
+import { type Dialect, STALL_LIMIT, toHex } from '../sql/dialect.js';
 import { parseTable } from '../sql/options.js';
 import { openPostgres } from './postgres-driver.js';
 
@@ -38,12 +38,14 @@ export function postgresDialect(config: pg.ClientConfig, tableName: string | und
         ? "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') IN ('off', 'local')"
         : 'SET LOCAL synchronous_commit = off',
     ],
-    stallLimit: { set: "SET LOCAL idle_in_transaction_session_timeout = '1s'", unset: [] },
+    stallLimit: { set: `SET LOCAL idle_in_transaction_session_timeout = ${STALL_LIMIT}`, unset: [] },
     unlessPresent: 'ON CONFLICT DO NOTHING',
     locksInOrder: false,
     bytes,
     hex: (column) => `encode(${column}, 'hex')`,
     notify: (key, hint) => notify(clientOf(hint.id), encodeHint(hint, toHex(key))),
+    busySessions: (ids) => `SELECT pid FROM pg_stat_activity WHERE pid IN (${ids.join()})
+      AND pid <> pg_backend_pid() AND state = 'active' AND wait_event_type IS DISTINCT FROM 'Client'`,
     open: (onLost) => openPostgres(config, onLost),
     causeOf(error) {
       const { code = '', message } = error as Error & { code?: string };

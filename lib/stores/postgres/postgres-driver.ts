@@ -18,6 +18,8 @@ export function openPostgres(
       client.connect().catch((error: unknown) => {
         throw withTlsAdvice(error, Boolean(client.ssl), 'add sslmode=verify-full to the URL');
       }),
+    // pg has it from the login, but leaves it out of its types.
+    id: () => (client as pg.Client & { processID: number }).processID,
     async run(text) {
       // With several statements there are several results.
       const results = [await client.query<string[]>({ text, rowMode: 'array', types: AS_TEXT })].flat();

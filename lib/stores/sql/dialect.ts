@@ -1,11 +1,16 @@
 import type { Hint } from '../rules/hint.js';
 
+/** The server ends a session that has locked rows and then stays silent for so many milliseconds. */
+export const STALL_LIMIT = 1000;
+
 /** The rows of one SELECT, each value as text. */
 export type Rows = string[][];
 
 /** One connection of a database client. */
 export interface Driver {
   connect(): Promise<unknown>;
+  /** The server's number for this connection, once it is made. */
+  id(): number;
   /** Runs statements in one round trip, and gives the rows of each SELECT among them. */
   run(script: string): Promise<Rows[]>;
   /** Closes the socket without waiting for the server. */
@@ -16,7 +21,8 @@ export interface Driver {
 export interface Dialect {
   /** Quoted. */
   readonly table: string;
-  readonly createTable: string;
+  /** Without it, a missing table is an error. */
+  readonly createTable: string | undefined;
   /** Runs first on each connection. */
   readonly setUp: readonly string[];
   /** The database's clock in microseconds, as of the statement that reads it or later. */
@@ -36,6 +42,8 @@ export interface Dialect {
   hex(column: string): string;
   /** Sends a hint to its client when the transaction commits, as an expression. */
   notify?(key: string, hint: Hint): string;
+  /** Selects those of `ids` on whose connections the server is still running a statement. It uses no table. */
+  busySessions(ids: readonly number[]): string;
   /** `onLost` is called if the connection breaks. */
   open(onLost: (error: Error) => void): Driver;
   /** `setting`: nothing will work until someone changes one. */

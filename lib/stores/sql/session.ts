@@ -4,7 +4,10 @@ import type { Dialect, Driver, Rows } from './dialect.js';
 
 /** A connection on which every step ends in time. */
 export class Session {
+  /** The server's id for it, if it was closed while the server had not answered a statement. */
+  abandonedId: number | undefined;
   private readonly driver: Driver;
+  private awaitsAnswer = false;
   private ended: Error | undefined;
   private interrupt: ((error: Error) => void) | undefined;
 
@@ -26,17 +29,18 @@ export class Session {
 
   /** Runs statements that change no lock. */
   read(statements: readonly string[]): Promise<Rows[]> {
-    return this.step(() => this.driver.run(statements.join(';\n')), true);
+    return this.step(() => this.run(statements), true);
   }
 
   /** Runs statements that may have taken effect even if they fail. */
   write(statements: readonly string[]): Promise<Rows[]> {
-    return this.step(() => this.driver.run(statements.join(';\n')), false);
+    return this.step(() => this.run(statements), false);
   }
 
   close(reason = new Error('its connection was closed')): void {
     if (this.ended) return;
     this.ended = reason;
+    if (this.awaitsAnswer) this.abandonedId = this.driver.id();
     this.interrupt?.(reason);
     this.driver.destroy();
   }
@@ -45,6 +49,11 @@ export class Session {
     if (this.ended) return;
     this.close(error);
     this.onLost();
+  }
+
+  private run(statements: readonly string[]): Promise<Rows[]> {
+    this.awaitsAnswer = true;
+    return this.driver.run(statements.join(';\n')).finally(() => (this.awaitsAnswer = false));
   }
 
   private async step<T>(start: () => Promise<T>, untouched: boolean): Promise<T> {

@@ -1,49 +1,50 @@
-import { toError } from '../../errors.js';
-import { Backlog, type Job } from '../document/backlog.js';
-import { applyToDocument, type DocumentKind, type Outcome } from '../document/document.js';
+import { Backlog, type DocumentBatch } from '../document/backlog.js';
+import type { DocumentKind, Outcome } from '../document/document.js';
+import { Repeater } from '../document/repeater.js';
 import type { Operation } from '../operations.js';
 import { clientOf } from '../protocol.js';
 import { deliverHint } from '../rules/hint.js';
-import { type Answer, type StoreConnection, type StoreContext, StoreError } from '../store.js';
+import type { Answer, StoreConnection, StoreContext, StoreError } from '../store.js';
 import { type Dialect, fromHex, toHex } from './dialect.js';
-import { OfferPoll } from './offer-poll.js';
-import { Repeater } from './repeater.js';
+import { OfferPoll, type StoredLocks } from './offer-poll.js';
+import { RowWriter } from './row-writer.js';
 import type { Session } from './session.js';
-import { MAX_SESSIONS, Sessions } from './sessions.js';
-import { type Change, PAGE, Table } from './table.js';
+import { Sessions, WORKING_SESSIONS } from './sessions.js';
+import { CLEAN_UP_WINDOW, PAGE, Table } from './table.js';
 
 const DOCUMENTS_PER_WRITE = 64;
-/** After losing this many races a client locks the rows, or a distant one would never win a busy key. */
-const OPTIMISTIC_ROUNDS = 2;
-const MAX_ROUNDS = 5;
 const CLEAN_UP_INTERVAL = 5000;
+/** The clean-up looks at this many rows for each write, so that it gets round the table faster than that grows. */
+const ROWS_SEEN_PER_WRITE = 2;
 const RECONNECT_DELAY = 250;
 /** UTF-8 has no such bytes, so no prefix and key can spell another pair's name, and `ff` is above every key. */
 const SEPARATORS = { lock: 'fd', record: 'fe' };
+const PREFIX_AND_SEPARATOR = /^((?:..)*?)(fd|fe)/;
 
-/** Keeps each lock as a document in a row, which it reads, works on here, and writes back if it is unchanged. */
+/** Keeps each lock as a document in a row. It applies the rules here, and writes the row if that is unchanged. */
 export class SqlConnection implements StoreConnection {
-  /** Whether hints from other clients are known to arrive. If not, it polls. */
-  protected hearsHints = false;
+  /** Where the database sends no hints, polling makes them. */
+  readonly deliversHints = true;
   protected readonly sessions: Sessions;
+  protected readonly offers: OfferPoll;
   private readonly table: Table;
-  private readonly offers: OfferPoll;
+  private readonly writer: RowWriter;
   private readonly upkeep = new Repeater(() => this.cleanUp());
-  private readonly backlog = new Backlog(
-    (jobs) => this.sessions.use((session) => this.apply(session, jobs)),
-    {
-      documents: DOCUMENTS_PER_WRITE,
-      concurrency: MAX_SESSIONS - 1,
-    },
-  );
+  private readonly backlog = new Backlog((batches) => this.apply(batches), {
+    documents: DOCUMENTS_PER_WRITE,
+    concurrency: WORKING_SESSIONS,
+  });
+  private cleanUpFrom = '';
+  private writesSinceCleanUp = 0;
   private interrupted = false;
 
   constructor(
     dialect: Dialect,
     protected readonly context: StoreContext,
   ) {
-    this.table = new Table(dialect);
-    this.offers = new OfferPoll((keys) => this.readLocks(keys), context.listener);
+    this.table = new Table(dialect, context.client);
+    this.writer = new RowWriter(this.table, (batch, outcome) => this.finish(batch, outcome));
+    this.offers = new OfferPoll((keys) => this.readLocks(keys), context);
     this.sessions = new Sessions(
       dialect,
       (session) => this.prepare(session),
@@ -66,10 +67,15 @@ export class SqlConnection implements StoreConnection {
   async *scan(kind: DocumentKind, keyPrefix: string): AsyncIterable<readonly string[]> {
     const start = this.nameOf({ kind, key: keyPrefix });
     const keyOffset = this.nameOf({ kind, key: '' }).length;
-    for await (const names of this.pages(start, (session, from) =>
-      this.table.inUse(session, from, `${start}ff`),
-    )) {
+    for await (const names of this.pages(start, `${start}ff`, (last) => `${last}00`))
       yield names.map((name) => fromHex(name.slice(keyOffset)));
+  }
+
+  async *scanPrefixes(): AsyncIterable<readonly string[]> {
+    const split = (name: string): string[] => PREFIX_AND_SEPARATOR.exec(name)?.slice(1) ?? [name];
+    for await (const names of this.pages('', 'ff', (last) => `${split(last)[0]}ff`)) {
+      const locks = names.map(split).filter(([, separator]) => separator === SEPARATORS.lock);
+      yield locks.map(([prefix = '']) => fromHex(prefix));
     }
   }
 
@@ -87,95 +93,65 @@ export class SqlConnection implements StoreConnection {
     this.interrupted = false;
   }
 
-  private async apply(session: Session, jobs: Job[]): Promise<void> {
-    const open = new Map(jobs.map((job) => [this.nameOf(job), job]));
-    const acquires = (job: Job): boolean => job.operations.some(({ type }) => type === 'acquire');
-    let create = jobs.filter(acquires).map((job) => this.nameOf(job));
-
-    for (let round = 0; open.size > 0; round++) {
-      if (round === MAX_ROUNDS) throw new StoreError('its rows keep being deleted', { untouched: true });
-      const lock = round >= OPTIMISTIC_ROUNDS;
-      const { rows, nowMicros } = await this.table.read(session, [...open.keys()], { create, lock });
-      const changes: (Change & { outcome: Outcome })[] = [];
-      create = [];
-      for (const [name, job] of open) {
-        const row = rows.get(name);
-        const outcome = attempt(() => applyToDocument(job.kind, row?.text, job.operations, nowMicros));
-        if ('message' in outcome || !outcome.changed) {
-          this.finish(job, outcome);
-          open.delete(name);
-        } else if (row) {
-          const hints = outcome.hints.filter(({ id }) => clientOf(id) !== this.context.client);
-          changes.push({
-            name,
-            key: job.key,
-            version: row.version,
-            document: outcome.document,
-            hints,
-            outcome,
-          });
-        } else create.push(name);
-      }
-      const written = await this.table.write(session, changes, lock);
-      for (const { name, outcome } of changes.filter((change) => written.has(change.name))) {
-        this.finish(open.get(name) as Job, outcome);
-        open.delete(name);
-      }
-    }
+  private apply(batches: DocumentBatch[]): Promise<void> {
+    const byName = new Map(batches.map((batch) => [this.nameOf(batch), batch]));
+    return this.sessions.use((session) => this.writer.apply(session, byName));
   }
 
-  private finish(job: Job, outcome: Outcome | Error): void {
-    if ('message' in outcome) return job.settle(outcome);
+  private finish(batch: DocumentBatch, { replies, hints, changed }: Outcome): void {
     const { client, listener } = this.context;
-    if (!this.hearsHints) this.offers.note(job, outcome.replies);
-    job.settle(outcome.replies);
-    for (const hint of outcome.hints)
-      if (clientOf(hint.id) === client) deliverHint(listener, job.key, hint, false);
+    if (changed) this.writesSinceCleanUp++;
+    this.offers.note(batch, replies);
+    batch.settle(replies);
+    for (const hint of hints) if (clientOf(hint.id) === client) deliverHint(listener, batch.key, hint, false);
   }
 
-  private async readLocks(keys: string[]): Promise<string[]> {
-    const texts: string[] = [];
+  private async readLocks(keys: string[]): Promise<StoredLocks> {
+    const locks: StoredLocks = { texts: new Map(), time: 0 };
     for (let start = 0; start < keys.length; start += PAGE) {
-      const names = keys.slice(start, start + PAGE).map((key) => this.nameOf({ kind: 'lock', key }));
-      const { rows } = await this.sessions.use((session) => this.table.read(session, names));
-      for (const { text } of rows.values()) if (text) texts.push(text);
+      const page = keys.slice(start, start + PAGE);
+      const names = page.map((key) => this.nameOf({ kind: 'lock', key }));
+      const { rows, nowMicros } = await this.sessions.use((session) =>
+        this.table.writeAndRead(session, names),
+      );
+      page.forEach((key, index) => locks.texts.set(key, rows.get(names[index] as string)?.text));
+      locks.time = nowMicros / 1000;
     }
-    return texts;
+    return locks;
   }
 
-  /** Also what finds a silent connection, and makes a new one, while no call does. */
+  /**
+   * Goes round the table a few rows at a time, so its cost depends on the traffic and not on the table's size.
+   * It is also what finds a silent connection, and makes a new one, while no call does.
+   */
   private async cleanUp(): Promise<void> {
+    let budget = CLEAN_UP_WINDOW + ROWS_SEEN_PER_WRITE * this.writesSinceCleanUp;
+    this.writesSinceCleanUp = 0;
     try {
-      for await (const names of this.pages('', (session, from) => this.table.deleteExpired(session, from)))
-        void names;
+      do {
+        const { deleted, next } = await this.sessions.use((session) =>
+          this.table.deleteExpired(session, this.cleanUpFrom),
+        );
+        this.cleanUpFrom = next;
+        if (deleted < PAGE) budget -= CLEAN_UP_WINDOW;
+      } while (this.cleanUpFrom !== '' && budget > 0);
     } catch (error) {
       if (this.interrupted && !(error as StoreError).permanent) this.upkeep.within(RECONNECT_DELAY);
     }
     this.upkeep.within(CLEAN_UP_INTERVAL);
   }
 
-  private async *pages(
-    from: string,
-    page: (session: Session, from: string) => Promise<string[]>,
-  ): AsyncIterable<string[]> {
+  /** The names in use from `from` up to `to`. `after` gives where to go on from the last name of a page. */
+  private async *pages(from: string, to: string, after: (last: string) => string): AsyncIterable<string[]> {
     for (;;) {
-      const names = await this.sessions.use((session) => page(session, from));
+      const names = await this.sessions.use((session) => this.table.inUse(session, from, to));
       yield names;
       if (names.length < PAGE) return;
-      from = `${names.at(-1)}00`;
+      from = after(names.at(-1) as string);
     }
   }
 
   private nameOf({ kind, key }: { kind: DocumentKind; key: string }): string {
     return toHex(this.context.prefix) + SEPARATORS[kind] + toHex(key);
-  }
-}
-
-/** So that one unreadable row does not fail the others of its batch. */
-function attempt<T>(task: () => T): T | Error {
-  try {
-    return task();
-  } catch (error) {
-    return new StoreError(toError(error).message, { untouched: true, permanent: true });
   }
 }

@@ -1,4 +1,5 @@
 import zookeeper, { type ACL, type Stat } from 'node-zookeeper-client';
+import { toError } from '../../errors.js';
 import type { Inbox } from '../consensus/backend.js';
 import type { Session } from './session.js';
 
@@ -7,7 +8,7 @@ export async function openInbox(session: Session, path: string, acls: ACL[], inb
   let seen = 0;
   // A watch fires once and carries no data, so each read sets the next.
   const readOn = async (): Promise<void> => {
-    const changed = (): void => void readOn().catch(() => undefined);
+    const changed = (): void => void readOn().catch((error) => session.end(toError(error)));
     const node = await session.ask<{ data: Buffer | undefined; stat: Stat }>((client, done) =>
       client.getData(path, changed, (error, data, stat) => done(error, { data, stat })),
     );
@@ -23,5 +24,5 @@ export async function openInbox(session: Session, path: string, acls: ACL[], inb
     client.create(path, Buffer.alloc(0), acls, zookeeper.CreateMode.EPHEMERAL, done),
   );
   await readOn();
-  inbox.missed();
+  inbox.watched(true);
 }

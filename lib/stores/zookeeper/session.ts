@@ -26,7 +26,11 @@ export class Session {
   private readonly pending = new Set<(error: Error) => void>();
   private requests = 0;
 
-  constructor(server: string, credentials: ZookeeperSettings['credentials']) {
+  constructor(
+    server: string,
+    credentials: ZookeeperSettings['credentials'],
+    private readonly onEnd: () => void,
+  ) {
     this.client = zookeeper.createClient(server, { sessionTimeout: SESSION_TIMEOUT, retries: 0 });
     this.manager = managerOf(this.client) as ConnectionManager;
     for (const { scheme, auth } of credentials) this.client.addAuthInfo(scheme, auth);
@@ -34,7 +38,10 @@ export class Session {
       this.end(new StoreError('ZooKeeper refused the credentials', { permanent: true })),
     );
     this.manager.on('state', (state) => {
-      if (state === DISCONNECTED) this.end(new Error(`there is no connection to ZooKeeper at ${server}`));
+      if (state === DISCONNECTED)
+        this.end(
+          new Error(`there is no connection to ZooKeeper at ${server}, which must be a port without TLS`),
+        );
     });
   }
 
@@ -82,6 +89,7 @@ export class Session {
     if (this.ended) return;
     this.ended = reason;
     for (const fail of this.pending) fail(reason);
+    this.onEnd();
     // The library makes its socket a tick after `connect`, and clears its connect timer only on an error.
     setImmediate(() => this.manager.socket?.destroy(reason));
   }

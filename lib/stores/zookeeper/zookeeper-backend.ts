@@ -1,8 +1,17 @@
 import { randomBytes, randomInt } from 'node:crypto';
+import { dirname } from 'node:path/posix';
+import { unescape } from 'node:querystring';
 import zookeeper, { type ACL, type Stat } from 'node-zookeeper-client';
 import { toError } from '../../errors.js';
-import type { Backend, Change, Entry, Inbox, Snapshot } from '../consensus/backend.js';
-import { escapeName, inboxName, LEDGER } from '../consensus/names.js';
+import {
+  type Backend,
+  type Change,
+  type Entry,
+  type Inbox,
+  inPages,
+  type Snapshot,
+} from '../consensus/backend.js';
+import { escapeName, inboxName, LOCKS, MARK_GROUP_LENGTH, MARKS, METADATA } from '../consensus/names.js';
 import { type StoreContext, StoreError } from '../store.js';
 import { openInbox } from './inbox-node.js';
 import { Session } from './session.js';
@@ -15,7 +24,8 @@ const LOST_RACE = ['NO_NODE', 'NODE_EXISTS'];
 /**
  * Entries are the nodes `/<prefix>/<name>`. A node's own version starts again when it is made anew, and the
  * library takes version 0 for "any". So ours is a child with a random name, which each write must replace.
- * The node's data is `<version> <text>`.
+ * The node's data is `<version> <text>`. A node's children can only be listed whole, so each group of marks has a
+ * parent of its own.
  */
 export class ZookeeperBackend implements Backend {
   private readonly root: string;
@@ -61,18 +71,67 @@ export class ZookeeperBackend implements Backend {
     return Promise.all(changes.map((change) => this.commit(session, change)));
   }
 
-  async *list(start: string): AsyncIterable<string[]> {
+  /** A note has no child. Its data is set after it is made, so that its own version is never 0. */
+  async putNote(name: string, text: string, replace: boolean): Promise<boolean> {
     const session = await this.session();
-    const all = await session.ask<string[]>((client, done) => client.getChildren(this.root, done), 'NO_NODE');
-    const names = (all ?? []).filter((name) => name.startsWith(start));
-    for (let index = 0; index < names.length; index += PAGE) yield names.slice(index, index + PAGE);
+    const [path, data] = [this.path(name), Buffer.from(` ${text}`)];
+    const put = (create: boolean): Promise<true | undefined> =>
+      session.ask<true>(
+        (client, done) => {
+          const multi = client.transaction();
+          if (create) multi.create(path, data, this.acls);
+          multi.setData(path, data).commit((error) => done(error, true));
+        },
+        ...LOST_RACE,
+      );
+    return (await Promise.all([put(true), replace && put(false)])).includes(true);
   }
 
-  async tell(recipient: string, text: string): Promise<void> {
+  async removeNote(name: string, note: Entry): Promise<unknown> {
     const session = await this.session();
-    await session.ask((client, done) =>
-      client.setData(this.path(inboxName(recipient)), Buffer.from(text), -1, done),
+    return session.ask(
+      (client, done) => client.remove(this.path(name), Number(note.version), done),
+      'NO_NODE',
+      'BAD_VERSION',
     );
+  }
+
+  async *list(start: string, after = ''): AsyncIterable<string[]> {
+    const session = await this.session();
+    const found = (await this.children(session, this.root)).filter((name) => name.startsWith(start));
+    const pages = (names: string[]): string[][] =>
+      inPages(
+        names.filter((name) => name > after),
+        PAGE,
+      );
+    if (start !== MARKS) return yield* pages(found);
+    for (const group of found.filter((each) => each >= after.slice(0, MARK_GROUP_LENGTH))) {
+      const path = `${this.root}/${group}`;
+      const keys = await this.children(session, path);
+      if (keys.length === 0)
+        await session.ask((client, done) => client.remove(path, -1, done), 'NO_NODE', 'NOT_EMPTY');
+      yield* pages(keys.map((key) => group + key));
+    }
+  }
+
+  async *prefixesWithLocks(): AsyncIterable<string[]> {
+    const session = await this.session();
+    const { chroot } = this.settings;
+    for (const name of await this.children(session, chroot || '/')) {
+      // It may belong to another program, and be closed to us.
+      const inside = await this.children(session, `${chroot}/${name}`, 'NO_AUTH');
+      yield inside.some((each) => each.startsWith(LOCKS)) ? [unescape(name)] : [];
+    }
+  }
+
+  async tell(textsByClient: ReadonlyMap<string, string>): Promise<void> {
+    const session = await this.session();
+    const tell = ([recipient, text]: [string, string]): Promise<unknown> =>
+      session.ask(
+        (client, done) => client.setData(this.path(inboxName(recipient)), Buffer.from(text), -1, done),
+        'NO_NODE',
+      );
+    await Promise.all([...textsByClient].map(tell));
   }
 
   async close(): Promise<void> {
@@ -86,14 +145,17 @@ export class ZookeeperBackend implements Backend {
   }
 
   private path(name: string): string {
-    return `${this.root}/${name}`;
+    if (!name.startsWith(MARKS)) return `${this.root}/${name}`;
+    return `${this.root}/${name.slice(0, MARK_GROUP_LENGTH)}/${name.slice(MARK_GROUP_LENGTH)}`;
   }
 
   private session(): Promise<Session> {
     if (this.closed) return Promise.reject(new StoreError('the app has closed', { untouched: true }));
     if (!this.current || this.current.session.ended) {
       const { servers, credentials } = this.settings;
-      const session = new Session(servers[this.server++ % servers.length] as string, credentials);
+      const session = new Session(servers[this.server++ % servers.length] as string, credentials, () => {
+        if (!this.closed) this.inbox.watched(false);
+      });
       const ready = this.prepare(session);
       ready.catch((error) => session.end(toError(error)));
       this.current = { session, ready };
@@ -110,32 +172,52 @@ export class ZookeeperBackend implements Backend {
 
   /** Creates only what is missing, since we may have no rights further up. */
   private async ensure(session: Session, path: string): Promise<void> {
-    if (path === '' || (await session.ask<Stat>((client, done) => client.exists(path, done)))) return;
-    await this.ensure(session, path.slice(0, path.lastIndexOf('/')));
+    if (path === '/' || (await session.ask<Stat>((client, done) => client.exists(path, done)))) return;
+    await this.ensure(session, dirname(path));
+    await this.createEmpty(session, path);
+  }
+
+  private async createEmpty(session: Session, path: string): Promise<void> {
     await session.ask(
       (client, done) => client.create(path, EMPTY, this.acls, zookeeper.CreateMode.PERSISTENT, done),
       'NODE_EXISTS',
     );
   }
 
-  private async get(session: Session, name: string): Promise<Entry | undefined> {
-    const data = await session.ask<string>(
-      (client, done) => client.getData(this.path(name), (error, found) => done(error, String(found))),
+  /** In order. */
+  private async children(session: Session, path: string, ...expected: string[]): Promise<string[]> {
+    const names = await session.ask<string[]>(
+      (client, done) => client.getChildren(path, done),
       'NO_NODE',
+      ...expected,
     );
-    if (data === undefined) return undefined;
-    const space = data.indexOf(' ');
-    return { version: data.slice(0, space), text: data.slice(space + 1) };
+    return names?.sort() ?? [];
   }
 
-  private async commit(session: Session, { name, over, text, ledger }: Change): Promise<boolean> {
+  private async get(session: Session, name: string): Promise<Entry | undefined> {
+    const node = await session.ask<{ data: string; stat: Stat }>(
+      (client, done) =>
+        client.getData(this.path(name), (error, data, stat) => done(error, { data: String(data), stat })),
+      'NO_NODE',
+    );
+    if (!node) return undefined;
+    const space = node.data.indexOf(' ');
+    return {
+      version: node.data.slice(0, space) || String(node.stat.version),
+      text: node.data.slice(space + 1),
+    };
+  }
+
+  private async commit(session: Session, { name, over, text, metadata }: Change): Promise<boolean> {
     const path = this.path(name);
     const version = randomBytes(9).toString('base64url');
     const data = Buffer.from(`${version} ${text}`);
+    // Requests are served in order, so the transaction need not wait for this one. If this fails, so does that.
+    if (!over && name.startsWith(MARKS)) this.createEmpty(session, dirname(path)).catch(() => undefined);
     const applied = await session.ask<true>(
       (client, done) => {
         const multi = client.transaction();
-        if (ledger) multi.check(`${this.path(LEDGER)}/${ledger.version}`);
+        if (metadata) multi.check(`${this.path(METADATA)}/${metadata.version}`);
         if (over) multi.remove(`${path}/${over.version}`);
         if (text === undefined) multi.remove(path);
         else {

@@ -1,27 +1,17 @@
 import { join } from 'node:path';
-import { Fleet } from '../../../lib/testing/fleet.js';
+import { type Fleet, times } from '../../../lib/testing/fleet.js';
 import { useChildren } from '../../support/child.js';
 import { FaultProxy } from '../../support/fault-proxy.js';
 import { sleep, until } from '../../support/wait.js';
+import { DEAF, whileLooping, withFleet } from '../support/trouble-suite.js';
 
 const HOUR = 3_600_000;
-const DEAF = { wake() {}, revoked() {}, resumed() {}, reset() {} };
 
 export const isUp = (engine) =>
   engine.ping().then(
     () => true,
     () => false,
   );
-
-/** Runs `test` with replicas under a prefix of their own, and closes them. */
-export async function withFleet(store, test: (fleet: Fleet) => Promise<unknown>) {
-  const fleet = new Fleet(store);
-  try {
-    await test(fleet);
-  } finally {
-    await fleet.close();
-  }
-}
 
 /** A hold outlives the leader, whose clients go on with another member. */
 export async function expectFailover(fleet: Fleet, killLeader: () => Promise<unknown>) {
@@ -110,8 +100,8 @@ export function describeConsensus(title: string, module: string, server, slack: 
       const connection = fleet.store.connect({ prefix: fleet.prefix, client: 'raw', listener: DEAF });
       const backend = connection['backend'];
       const read = async (name) => (await backend.read([name])).entries[0];
-      const write = async (name, over, text, ledger?) =>
-        (await backend.write([{ name, over, text, ledger }]))[0];
+      const write = async (name, over, text, metadata?) =>
+        (await backend.write([{ name, over, text, metadata }]))[0];
       try {
         await connection.ping();
         const ledger = await read('ledger');
@@ -158,6 +148,14 @@ export function describeConsensus(title: string, module: string, server, slack: 
 
   describe(`${title} under strain`, () => {
     const startChild = useChildren();
+
+    it('grants one key hundreds of times in 15 s among 50 engines, and to each of them', () =>
+      withFleet(createStore(), async (fleet) => {
+        const engines = await times(50, () => fleet.replica());
+        await whileLooping(engines, {}, (calls) =>
+          until(() => Math.min(...calls) > 0 && calls.reduce((sum, each) => sum + each) >= 200, 15_000),
+        );
+      }));
 
     it(
       'excludes, and keeps tokens rising, between replicas whose clocks are an hour off',

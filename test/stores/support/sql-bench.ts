@@ -7,7 +7,7 @@ import { FaultProxy } from '../../support/fault-proxy.js';
 export interface SqlDatabase {
   Store: new (source, options?) => LockStore;
   server: () => { url: string; port: number; query(text: string): Promise<Record<string, unknown>[]> };
-  dialect: () => Dialect;
+  dialect: (table?: string) => Dialect;
   /** The heading in docs/stores.md under which its DDL stands. */
   heading: string;
   /** Makes a user with the password 'hunter2' and no rights, and gives how GRANT names it. */
@@ -15,6 +15,10 @@ export interface SqlDatabase {
   /** A pool of one connection, with settings that change how values are read. */
   createPool(): { source: unknown; borrow(): Promise<{ release(): void }>; end(): Promise<void> };
   deadlocks(): Promise<number>;
+  maxConnections: number;
+  connectionsOf(user: string): Promise<number>;
+  /** Ways to make the server stall, by name. Each gives the function that ends it. */
+  stalls: Record<string, () => Promise<() => Promise<unknown>>>;
   setReadOnly(readOnly: boolean): Promise<unknown>;
 }
 
@@ -69,7 +73,7 @@ export function useSqlBench({ Store, server }: Pick<SqlDatabase, 'Store' | 'serv
         connection.execute(operations, (index, outcome) => resolvers[index](outcome));
         return Promise.all(outcomes) as Promise<never[]>;
       };
-      return { listener, send, ping: () => connection.ping() };
+      return { connection, listener, send, ping: () => connection.ping() };
     },
 
     async proxy() {

@@ -74,6 +74,8 @@ export function describeSqlFaults(database: SqlDatabase) {
 
       const [{ token }] = await other.send(acquire('k', 'other.1'));
       await other.send(release('k', 'other.1'));
+      // As a clean-up may, once the clock has passed the token.
+      await until(() => Date.now() > token / 1000 + 1);
       await query('DELETE FROM distributed_locks');
       proxy.heal();
       expect((await late)[0]['token']).toBeGreaterThan(token);
@@ -103,7 +105,7 @@ export function describeSqlFaults(database: SqlDatabase) {
       bench.later(() => stalled.close());
       await stalled.connect();
       const names = [`${toHex(bench.prefix())}fd${toHex('k')}`];
-      await new Table(database.dialect()).read(stalled, names, { create: names, lock: true });
+      await new Table(database.dialect()).lock(stalled, names);
 
       const startedAt = performance.now();
       await engine.withLock('k', () => undefined);
@@ -165,7 +167,7 @@ export function describeSqlFaults(database: SqlDatabase) {
       const { bytes } = database.dialect();
       const name = bytes(`${toHex(bench.prefix())}fd${toHex('new')}`);
       await query(
-        `UPDATE distributed_locks SET state = ${bytes(toHex('{"format":2}'))} WHERE name = ${name}`,
+        `UPDATE distributed_locks SET version = 1, state = ${bytes(toHex('{"format":2}'))} WHERE name = ${name}`,
       );
       expect(await send(acquire('new', 'a.2'), acquire('k', 'a.3'))).toMatchObject([
         { permanent: true, message: expect.stringContaining('format') },

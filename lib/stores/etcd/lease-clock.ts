@@ -7,18 +7,18 @@ const WALL_ERROR = 2000;
 /** A lease marks moments for this share of its life, which bounds the number of leases of a client. */
 const REUSE = 1 / 8;
 
-interface Stopwatch {
+interface RunningLease {
   readonly lease: Promise<{ ID: string; TTL: string }>;
   /** The lease began no sooner, on the clock of `now()`. */
   readonly askedAt: number;
 }
 
 /**
- * etcd has no clock to read, but it counts leases down. So a lease that is never kept alive is a stopwatch
- * that any client can read, to the second. An election or a restart can only set it back.
+ * etcd has no clock to read, but it counts leases down. So a lease that is never kept alive tells any
+ * client how much time has passed, to the second. An election or a restart can only set it back.
  */
-export class Stopwatches {
-  private readonly bySeconds = new Map<number, Stopwatch>();
+export class LeaseClock {
+  private readonly bySeconds = new Map<number, RunningLease>();
 
   constructor(private readonly gateway: Gateway) {}
 
@@ -47,7 +47,7 @@ export class Stopwatches {
     };
   }
 
-  private running(span: number): Stopwatch {
+  private running(span: number): RunningLease {
     const seconds = 2 ** Math.ceil(Math.log2((span + 2 * WALL_ERROR) / (1 - REUSE) / 1000));
     const current = this.bySeconds.get(seconds);
     if (current && now() - current.askedAt < seconds * 1000 * REUSE) return current;
