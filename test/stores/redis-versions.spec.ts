@@ -2,6 +2,7 @@ import { RedisLockStore } from 'nestjs-distributed-lock';
 import { expectMigration, expectWaitWithoutInfo } from '../redis/version-checks.js';
 import { rowsOf, useCli } from '../operations/cli.js';
 import { failureOf, scenario } from '../redis/scene.js';
+import { expectRefusalWithoutWrites, expectWorkWhenFull } from '../rules/server-checks.js';
 import { describeContract } from '../support/contract.js';
 import { RedisServer } from '../support/redis-server.js';
 import { findOrInstall } from './support/install.js';
@@ -40,6 +41,12 @@ describe.each(SERVERS)('$title', ({ title, version, program }) => {
   scenario('finds replicas and waits for them without INFO', (scene) =>
     expectWaitWithoutInfo(scene, program),
   );
+
+  for (const check of [expectWorkWhenFull, expectRefusalWithoutWrites]) {
+    scenario(`the script passes ${check.name}`, async (scene) =>
+      check(await scene.own(RedisServer.launch({ program }))),
+    );
+  }
 
   it('passes doctor', async () => {
     const { code, stdout } = await cli.run(['doctor', '--redis', server.url]);

@@ -98,6 +98,16 @@ describe('RedissonLockStore beside Redisson in a JVM', () => {
     expect(await jvm.call('isLocked', name)).toBe('false');
   });
 
+  it('waits for a Java holder whose thread id is negative', async () => {
+    const engine = replica();
+    await jvm.call('lockAsync', name, -42);
+    expect(await redis().client.hkeys(name)).toEqual([expect.stringMatching(/:-42$/)]);
+    await expect(engine.acquire(name, { wait: 100 })).rejects.toMatchObject({ code: 'LOCK_BUSY' });
+    const entering = engine.withLock(name, () => 'in');
+    await jvm.call('unlockAsync', name, -42);
+    expect(await entering).toBe('in');
+  });
+
   it('lets Java past a process that never stops asking', async () => {
     const engine = replica();
     let done = false;
@@ -195,6 +205,8 @@ describe('RedissonLockStore beside Redisson in a JVM', () => {
   it('refuses modes that an RLock does not have, and options that do not exist', async () => {
     for (const options of [{ mode: 'read' }, { permits: 2 }, { fair: true }] as const)
       await expect(replica().acquire(name, options)).rejects.toThrow(/RedissonLockStore has no/);
+    const lock = await replica().acquire(name);
+    await expect(lock.handOff({ ttl: '1s' })).rejects.toThrow(/cannot hand a lock off/);
     expect(() => new RedissonLockStore(redis().url, { prefix: 'a' } as never)).toThrow(
       /It takes: namePrefix/,
     );
@@ -206,7 +218,10 @@ describe('RedissonLockStore beside Redisson in a JVM', () => {
     await client.hset(`${name}:hash`, 'user:1', 5);
     await client.set(`${name}:text`, 'value');
     for (const key of [`${name}:hash`, `${name}:text`, 'lock:redisson:state:{k}']) {
-      await expect(engine.acquire(key)).rejects.toThrow(/something other than a Redisson RLock/);
+      await expect(engine.acquire(key)).rejects.toMatchObject({
+        message: expect.stringContaining('something other than a Redisson RLock'),
+        reason: 'key',
+      });
       expect(await engine.registry.forceRelease(key, ['user:1'])).toBe(false);
     }
     for await (const { key } of engine.registry.list(name)) throw new Error(`${key} is listed`);

@@ -35,15 +35,8 @@ export class RedissonLockStore implements LockStore {
     return this.#connect(context);
   }
 
-  whyUnsupported({
-    mode,
-    fair,
-    handOff,
-  }: {
-    mode: LockMode;
-    fair: boolean;
-    handOff?: boolean;
-  }): string | undefined {
+  whyUnsupported(lock: { mode: LockMode; fair: boolean; handOff?: boolean }): string | undefined {
+    const { mode, fair, handOff } = lock;
     if (handOff)
       return "RedissonLockStore cannot hand a lock off: Redisson's RLock belongs to whoever took it.";
     if (mode === 'exclusive' && !fair) return undefined;

@@ -55,6 +55,12 @@ public class Driver {
       case "unlock":
         lock.unlock();
         return true;
+      case "lockAsync":
+        lock.lockAsync(Long.parseLong(argument)).get();
+        return true;
+      case "unlockAsync":
+        lock.unlockAsync(Long.parseLong(argument)).get();
+        return true;
       case "forceUnlock":
         return lock.forceUnlock();
       case "isLocked":
