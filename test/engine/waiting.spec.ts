@@ -1,5 +1,6 @@
 import { MemoryLockStore, StoreError } from 'nestjs-distributed-lock/core';
 import { WAITER_TTL } from '../../lib/stores/protocol.js';
+import { times } from '../../lib/testing/fleet.js';
 import { blockEventLoop, until } from '../support/wait.js';
 import { answeringLate, useFleets, watch } from './support.js';
 
@@ -78,6 +79,31 @@ describe('in virtual time', () => {
     expect(call.outcome).toBe('LOCK_UNAVAILABLE');
     app.wire.fault = () => undefined;
     await jest.advanceTimersByTimeAsync(3000);
+  });
+
+  it('a waiter that drops out for 1.6 s in every 3 s keeps its place among four busy apps', async () => {
+    const fleet = newFleet();
+    const pause = (delay) => new Promise((resolve) => setTimeout(resolve, delay));
+    const [app, ...others] = await times(5, () => fleet.replica({ wait: Infinity }));
+    let running = true;
+    const loops = others.map(async (other) => {
+      while (running) await other.withLock('k', () => pause(700));
+    });
+
+    for (let start = 0; start < 3000; start += 250) {
+      const call = watch(app.withLock('k', () => undefined));
+      await jest.advanceTimersByTimeAsync(start % 1400);
+      for (let round = 0; round < 2 && !call.outcome; round++) {
+        Object.assign(app.wire, { hints: false, fault: () => 'fail' });
+        await jest.advanceTimersByTimeAsync(1600);
+        Object.assign(app.wire, { hints: true, fault: () => undefined });
+        await jest.advanceTimersByTimeAsync(1400);
+      }
+      expect(call.outcome).toBe('resolved');
+    }
+    running = false;
+    await jest.advanceTimersByTimeAsync(5000);
+    await Promise.all(loops);
   });
 
   it('a hold whose renewals fail shortly before maxHold has expired', async () => {

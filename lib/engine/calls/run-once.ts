@@ -8,6 +8,8 @@ import { lazyResultError } from './run-body.js';
 import type { CallServices } from './services.js';
 
 const LONGEST_MEMORY = 400 * 86_400_000;
+/** However short the lease, a mark is tried for long enough to outlast a failover. */
+const LEAST_PATIENCE = 5000;
 
 export function parseRemember(value: unknown = '24h'): number {
   return parseDuration('remember', value, { min: 1, max: LONGEST_MEMORY });
@@ -72,7 +74,11 @@ async function writeMark(
   const { transport } = services.keys;
   const mark = { type: 'advance', key, version: 1, value: String(token), ttl, exclusive: true } as const;
   await transport
-    .persist(() => transport.ask(mark), call.keys, services.timers.now() + call.terms.lease)
+    .persist(
+      () => transport.ask(mark),
+      call.keys,
+      services.timers.now() + Math.max(call.terms.lease, LEAST_PATIENCE),
+    )
     .catch(() => {
       services.events.emit({ type: 'lost', token, reason: 'unrecorded', ...call.facts() });
       throw lostError(call.keys, { reason: 'unrecorded' });
