@@ -46,11 +46,6 @@ export function applyToDocument(
   return { ...result, changed: result.document?.text !== text };
 }
 
-/** The ids that hold the lock stored as `text`, or have been offered it. */
-export function holderIds(text: string): string[] {
-  return parseDocument<LockDocument>(text).holders.map(([id]) => id);
-}
-
 type Result = Omit<Outcome, 'changed'>;
 
 function applyToLock(text: string | undefined, operations: LockOperation[], nowMicros: number): Result {
