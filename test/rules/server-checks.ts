@@ -24,10 +24,11 @@ export async function expectWorkWhenFull({ client }: RedisServer) {
   }
 }
 
-export async function expectRefusalWithoutWrites({ client }: RedisServer) {
+/** Redis 6 does not apply min-replicas-to-write to scripts, so the server is made a replica, of itself. */
+export async function expectRefusalWithoutWrites({ client, port }: RedisServer) {
   const run = await scriptRunner(client);
   const [{ token }] = await run([acquire('held', 'a.1')]);
-  await client.config('SET', 'min-replicas-to-write', '1');
+  await client.replicaof('127.0.0.1', port);
   for (const operation of [
     acquire('free', 'b.1'),
     acquire('held', 'b.1'),
@@ -36,7 +37,7 @@ export async function expectRefusalWithoutWrites({ client }: RedisServer) {
     advance('record', 1000),
     { type: 'inspect', key: 'free' },
   ]) {
-    await expect(run([operation])).rejects.toThrow('NOREPLICAS');
+    await expect(run([operation])).rejects.toThrow('READONLY');
   }
   expect(await client.keys('*')).toEqual(['lock:{held}']);
 }
