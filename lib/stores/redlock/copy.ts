@@ -105,8 +105,13 @@ export class Copy {
     this.token = 0;
   }
 
+  /** `operation` under this server's id. Its token is not below the server's own, which would take a slower script. */
   private addressed<O extends Renew | Release>(operation: O): O {
-    return this.original ? operation : { ...operation, id: this.attempt.id };
+    const restores = operation.type === 'renew' && operation.restore;
+    const token = restores ? operation.token : Math.max(operation.token, this.token);
+    return this.original && token === operation.token
+      ? operation
+      : { ...operation, id: this.attempt.id, token };
   }
 
   private drop(attempt: Attempt): void {
