@@ -26,7 +26,7 @@ export async function measureLoop(
   return entries.map(({ name, runs }) => {
     const rates = runs.map(({ rate }) => rate);
     const rate = median(rates);
-    const spread = (Math.max(...rates) - Math.min(...rates)) / 2 / rate;
+    const spread = (Math.max(...rates) - Math.min(...rates)) / 2 / (rate || 1);
     return { name, rate, spread, redisCpu: median(runs.map(({ redisCpu }) => redisCpu)) };
   });
 }

@@ -24,7 +24,7 @@ const program = new Command('npm run bench --')
   .option('--released', 'also run the last release, built from git')
   .option('--no-limit', 'do not look for the highest rate of arrivals')
   .option('--rounds <count>', 'rounds for each contender', Number, 5)
-  .option('--ms <length>', 'length of a round; arrivals run for a multiple of all rounds', Number, 300)
+  .option('--ms <length>', 'length of a round; arrivals run for a multiple of all rounds', Number, 250)
   .option('--write', 'put the tables and the chart in docs/')
   .parse();
 const { only, against, released, limit, rounds, ms, write } = program.opts();
@@ -51,7 +51,16 @@ async function measureRow(contest: Contest, workload: Workload): Promise<Outcome
   );
   const measure = workload.settings.rate ? measureArrivals : measureLoop;
   const findLimit = workload.findLimit && limit;
-  return { workload, results: await measure(contest, { ...workload, findLimit }, [OURS, ...others]) };
+  const outcome = {
+    workload,
+    results: await measure(contest, { ...workload, findLimit }, [OURS, ...others]),
+  };
+  console.error(
+    tableOf(workload.settings.rate ? 'arrivals' : 'loops', [outcome])
+      .split('\n')
+      .at(-1),
+  );
+  return outcome;
 }
 
 /** Rows on one target run together, whatever their table, so that processes start and warm up once. */

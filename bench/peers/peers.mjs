@@ -68,6 +68,13 @@ export const peers = {
   async 'redlock-universal'(target) {
     const { createLock, createRedlock, IoredisAdapter } = await import('redlock-universal');
     const clients = lockClients(target);
+    if (target.cluster) {
+      // It loads its script on one node at random, and fails if the key is on another.
+      for (const [client] of Object.values(clients)) {
+        client.script = async (...args) =>
+          (await Promise.all(client.nodes('master').map((node) => node.script(...args))))[0];
+      }
+    }
     return ({ pipelining, retry: retryDelay }) => {
       const adapters = clients[pipelining].map((client) => new IoredisAdapter(client));
       const [adapter] = adapters;
