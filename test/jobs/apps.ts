@@ -52,9 +52,16 @@ export function useApps() {
   return fleet;
 }
 
-/** One replica's way to the store, which a test can break. `standStill` moves its time on while no timer fires. */
+let stoodStill = 0;
+
+/** Moves the time of all apps behind a wire on, while no timer fires. */
+export function standStill(time: number) {
+  stoodStill += time;
+  jest.setSystemTime(Date.now() + time);
+}
+
+/** One replica's way to the store, which a test can break. */
 export function wireTo(store) {
-  let stoodStill = 0;
   const clock = {
     now: () => store.clock.now() + stoodStill,
     wallTime: () => store.clock.wallTime(),
@@ -62,14 +69,7 @@ export function wireTo(store) {
     defer: (callback) => store.clock.defer(callback),
     uniqueId: () => store.clock.uniqueId(),
   };
-  const standStill = (time: number) => {
-    stoodStill += time;
-    jest.setSystemTime(Date.now() + time);
-  };
-  return Object.defineProperties(new FaultyStore(store), {
-    clock: { value: clock },
-    standStill: { value: standStill },
-  }) as FaultyStore & { standStill: typeof standStill };
+  return Object.defineProperty(new FaultyStore(store), 'clock', { value: clock });
 }
 
 /** Lets the store answer whatever is under way. It takes turns of the event loop, not time. */

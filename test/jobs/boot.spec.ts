@@ -150,7 +150,7 @@ describe.each([
     ['it is inherited', (Tasks) => [[class Heir extends Tasks {}], []]],
     [
       'our module is imported twice',
-      (Tasks) => [[Tasks], [DistributedLockModule.forRoot({ store: fleet.store })]],
+      (Tasks) => [[Tasks], [DistributedLockModule.forRoot({ store: fleet.store, isGlobal: false })]],
     ],
     ['ScheduleModule is imported twice', (Tasks) => [[Tasks], [ScheduleModule.forRoot()]]],
   ])('when %s', async (_, arrange) => {

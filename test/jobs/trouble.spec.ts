@@ -3,7 +3,7 @@ import { LockService, SingletonCron } from 'nestjs-distributed-lock';
 import { LockMetricsModule } from 'nestjs-distributed-lock/prometheus';
 import { Registry } from 'prom-client';
 import { LOCK_ENGINE } from '../../src/constants.js';
-import { pass, passUntil, settle, wireTo } from './apps.js';
+import { pass, passUntil, settle, standStill, wireTo } from './apps.js';
 import { START, useEverySecond } from './every-second.js';
 
 const { fleet, summary, replica } = useEverySecond();
@@ -21,6 +21,14 @@ const FAULTS = [
 ] as [string, never][];
 const heal = (...replicas) => replicas.forEach(({ wire }) => (wire.fault = () => undefined));
 
+/** Jumps over most of each minute, which would only repeat the same attempts. */
+async function passMinutes(count: number) {
+  for (let minute = 0; minute < count; minute++) {
+    await pass(5000, 1000);
+    standStill(MINUTE - 5000);
+  }
+}
+
 describe.each(FAULTS)('when %s', (_, fault) => {
   async function failing(options = {}) {
     const body = jest.fn();
@@ -32,7 +40,7 @@ describe.each(FAULTS)('when %s', (_, fault) => {
 
   it('for four minutes, the tick runs once, late, after a warning', async () => {
     const { body, replicas } = await failing(HOURLY);
-    await pass(4 * MINUTE, 2000);
+    await passMinutes(4);
     expect(summary()).toEqual([]);
     expect(fleet.warnings).toContainEqual(
       expect.stringMatching(/Tasks\.run waits with the tick of .*12:00:01/),
@@ -48,7 +56,7 @@ describe.each(FAULTS)('when %s', (_, fault) => {
     [true, '1 job-ran'],
   ])('for six minutes, with catchUp %s the result is "%s", once', async (catchUp, result) => {
     const { body, replicas } = await failing({ ...HOURLY, catchUp });
-    await pass(6 * MINUTE, 2000);
+    await passMinutes(6);
     heal(...replicas);
     await pass(6000, 250);
     expect(summary()).toEqual([result]);
@@ -57,11 +65,11 @@ describe.each(FAULTS)('when %s', (_, fault) => {
   });
 
   it('until the next tick is due, only that one runs', async () => {
-    const { body, replicas } = await failing({ expression: '1/20 * * * * *' });
-    await pass(25_000, 250);
+    const { body, replicas } = await failing({ expression: '1/10 * * * * *' });
+    await pass(12_000, 250);
     heal(...replicas);
     await pass(6000, 250);
-    expect(summary()).toEqual(['1 unavailable', '21 job-ran']);
+    expect(summary()).toEqual(['1 unavailable', '11 job-ran']);
     expect(body).toHaveBeenCalledTimes(1);
   });
 
@@ -152,27 +160,27 @@ it('the tick after a run whose release is late still runs', async () => {
 
 describe('after the process stood still', () => {
   it('only the latest tick runs, and the others are reported', async () => {
-    const { wire } = await replica(() => undefined);
+    await replica(() => undefined);
     await settle();
-    wire.standStill(2000);
+    standStill(2000);
     await pass(1000);
     expect(summary()).toEqual(['1 stalled', '2 stalled', '3 job-ran']);
     expect(fleet.errors).toEqual(Array(2).fill(expect.stringContaining('stood still')));
   });
 
   it('reports the ticks that nobody took, though another replica took one before them', async () => {
-    const { wire } = await replica(() => undefined);
+    await replica(() => undefined);
     await settle();
     const claim = JSON.stringify({ format: 1, at: START + 1000 });
     const { app } = await replica(() => undefined, { disabled: true });
     await app.get(LOCK_ENGINE).registry.advanceRecord('real-tick:Tasks.run', START + 1000, claim, 60_000);
-    wire.standStill(2000);
+    standStill(2000);
     await pass(1000);
     expect(summary()).toEqual(['2 stalled', '3 job-ran']);
   });
 
   it('ticks that the job itself blocked count as overlap', async () => {
-    const { wire } = await replica(jest.fn().mockImplementationOnce(() => wire.standStill(2000)));
+    await replica(jest.fn().mockImplementationOnce(() => standStill(2000)));
     await pass(2000, 1000);
     expect(summary()).toEqual(['1 job-ran', '2 overlap', '3 overlap', '4 job-ran']);
   });
