@@ -52,6 +52,8 @@ export function wrapMethod(
     Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, inner), wrapper);
   }
   Reflect.defineMetadata(ORIGINAL_METHOD, original, wrapper);
+  // MikroORM's @Transactional refuses a method whose constructor is not AsyncFunction.
+  Object.setPrototypeOf(wrapper, Object.getPrototypeOf(inner) as object);
   descriptor.value = Object.defineProperties(wrapper, {
     name: { value: inner.name },
     length: { value: inner.length },

@@ -14,16 +14,16 @@ interface EventBus {
   subject$: { next(): void };
 }
 
-/** `emit()` of @nestjs/event-emitter. */
-export const eventEmitter: Integration = ({ engine, hooks }, prototype, instance) => {
-  if (!instance || !prototypeWith<EventEmitter2>(prototype, ['emit', 'emitAsync', 'onAny'])) return;
-  hooks.add(instance as EventEmitter2, 'emit', (_, args, proceed) => engine.detached(() => proceed(args)));
+/** `emit()` of @nestjs/event-emitter. On the prototype, so that a test's spy on the instance stays in place. */
+export const eventEmitter: Integration = ({ engine, hooks }, prototype) => {
+  const owner = prototypeWith<EventEmitter2>(prototype, ['emit', 'emitAsync', 'onAny']);
+  if (owner) hooks.add(owner, 'emit', (_, args, proceed) => engine.detached(() => proceed(args)));
 };
 
 /** The event bus of @nestjs/cqrs. */
 export const cqrs: Integration = ({ engine, hooks }, prototype, instance) => {
-  if (!instance || !prototypeWith<EventBus>(prototype, ['registerSagas', 'publishAll'])) return;
-  hooks.add((instance as EventBus).subject$, 'next', (_, args, proceed) =>
-    engine.detached(() => proceed(args)),
-  );
+  const subject =
+    prototypeWith<EventBus>(prototype, ['registerSagas', 'publishAll']) &&
+    (instance as EventBus | undefined)?.subject$;
+  if (subject) hooks.add(subject, 'next', (_, args, proceed) => engine.detached(() => proceed(args)));
 };

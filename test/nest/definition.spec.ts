@@ -62,13 +62,13 @@ describe('when the class is defined', () => {
     expect(define).toThrow(message);
   });
 
-  it("keeps the method's name and length", () => {
+  it("keeps the method's name, length and kind", () => {
     class Stock {
       @Locked('k')
       async deduct(skuId, count) {}
     }
-    const { name, length } = Stock.prototype.deduct;
-    expect([name, length]).toEqual(['deduct', 2]);
+    const { name, length, constructor } = Stock.prototype.deduct;
+    expect([name, length, constructor.name]).toEqual(['deduct', 2, 'AsyncFunction']);
   });
 });
 

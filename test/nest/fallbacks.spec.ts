@@ -3,6 +3,7 @@ import {
   Locked,
   LockKeyError,
   LockUnavailableError,
+  MemoryLockStore,
   Semaphore,
   StoreError,
 } from 'nestjs-distributed-lock';
@@ -91,6 +92,26 @@ describe('onBusy', () => {
     await locks.acquire('lower');
     await expect(service.run()).rejects.toThrow(LockBusyError);
   });
+});
+
+it("onUnavailable: 'run' does not apply while the store works and refuses one key", async () => {
+  const memory = new MemoryLockStore();
+  const connect = (context) => {
+    const connection = memory.connect(context);
+    const refusal = new StoreError('it has another use', { keyOnly: true, permanent: true, untouched: true });
+    const execute = (operations, answer) =>
+      operations.forEach((operation, index) =>
+        operation.key === 'job:1'
+          ? answer(index, refusal)
+          : connection.execute([operation], (_, reply) => answer(index, reply)),
+      );
+    return { ...connection, execute };
+  };
+  const { service } = await jobWith({ onUnavailable: 'run' }, { store: { connect } });
+  const body = jest.fn(() => 'ran');
+  await expect(service.run(1, body)).rejects.toMatchObject({ code: 'LOCK_UNAVAILABLE', reason: 'key' });
+  expect(body).not.toHaveBeenCalled();
+  expect(await service.run(2, body)).toBe('ran');
 });
 
 describe('onUnavailable', () => {

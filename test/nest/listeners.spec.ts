@@ -6,7 +6,7 @@ import { map } from 'rxjs';
 import { sleep, until } from '../support/wait.js';
 import { memoryLocks, useApps } from './app.js';
 
-const { boot } = useApps();
+const { boot, compile } = useApps();
 
 class Wallet {
   balance = 100;
@@ -107,4 +107,19 @@ it('emit() still calls its listeners at once, and says whether there were any', 
   emitter.on('ping', listener);
   expect([emitter.emit('ping', 1, 2), emitter.emit('unheard')]).toEqual([true, false]);
   expect(listener.mock.calls).toEqual([[1, 2]]);
+});
+
+it("leaves a test's spies and stubs as they are", async () => {
+  const app = await compile({
+    imports: [memoryLocks(), EventEmitterModule.forRoot()],
+    providers: [
+      {
+        provide: EventBus,
+        useValue: Object.assign(Object.create(EventBus.prototype), { subscriptions: [] }),
+      },
+    ],
+  });
+  const spy = jest.spyOn(app.get(EventEmitter2), 'emit');
+  await app.init();
+  expect(app.get(EventEmitter2).emit).toBe(spy);
 });
