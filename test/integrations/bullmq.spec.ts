@@ -1,4 +1,5 @@
 import { BullModule, getQueueToken, Processor, WorkerHost } from '@nestjs/bullmq';
+import { Inject } from '@nestjs/common';
 import type { Job } from 'bullmq';
 import { DistributedLockModule, Locked, LockService } from 'nestjs-distributed-lock';
 import { Room, useApps } from '../nest/app.js';
@@ -56,4 +57,30 @@ it('fails the attempt on a busy lock, so that BullMQ tries the job again', async
 
   await rival.release();
   await until(async () => (await queue.getJob(id)).returnvalue === 'sent');
+});
+
+@Processor('exports')
+class ExportProcessor extends WorkerHost {
+  @Inject(LockService) locks;
+
+  async process(job: Job) {
+    const lock = await this.locks.resume(job.data.ticket);
+    await lock.release();
+    return lock.token;
+  }
+}
+
+it('hands a lock from an app that then closes to a worker in another', async () => {
+  const api = await boot({ imports: [DistributedLockModule.forRoot({ redis: redis().url })] });
+  const lock = await api.get(LockService).acquire('export:1');
+  const ticket = await lock.handOff({ ttl: '1 min' });
+  await api.close();
+
+  const { queue, locks } = await replica('exports', ExportProcessor);
+  expect(await locks.tryAcquire('export:1')).toBeNull();
+  const [first, repeat] = await queue.addBulk(Array(2).fill({ name: 'export', data: { ticket } }));
+  await until(() => repeat.isFailed());
+  expect((await queue.getJob(first.id)).returnvalue).toBeGreaterThan(lock.token);
+  expect((await queue.getJob(repeat.id)).failedReason).toMatch(/^The lock was lost/);
+  expect(await locks.inspect('export:1')).toBeNull();
 });

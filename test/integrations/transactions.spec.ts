@@ -1,93 +1,16 @@
-import { ClsPluginTransactional, Transactional, TransactionHost } from '@nestjs-cls/transactional';
-import { TransactionalAdapterTypeOrm } from '@nestjs-cls/transactional-adapter-typeorm';
-import { Injectable } from '@nestjs/common';
-import { getDataSourceToken, TypeOrmModule } from '@nestjs/typeorm';
-import { ClsModule, ClsService } from 'nestjs-cls';
-import { DistributedLockModule, Locked, LockService } from 'nestjs-distributed-lock';
+import { join } from 'node:path';
+import { LockEngine } from 'nestjs-distributed-lock/core';
 import { Client } from 'pg';
-import { useApps } from '../nest/app.js';
 import { usePostgres } from '../stores/support/postgres-server.js';
+import { Child } from '../support/child.js';
 import { useRedis } from '../support/redis-server.js';
-import { deferred, until } from '../support/wait.js';
+import { until } from '../support/wait.js';
 
 const redis = useRedis();
 const postgres = usePostgres();
-const { boot } = useApps();
 
-let reads: number;
-
-@Injectable()
-class Wallets {
-  constructor(
-    private readonly host: TransactionHost<TransactionalAdapterTypeOrm>,
-    private readonly cls: ClsService,
-    private readonly locks: LockService,
-  ) {}
-
-  @Locked('wallet:<id>')
-  @Transactional()
-  async lockAbove(id: number) {
-    await this.deposit(id);
-  }
-
-  @Transactional()
-  @Locked('wallet:<id>')
-  async lockBelow(id: number) {
-    await this.deposit(id);
-  }
-
-  @Transactional()
-  async lockInsideCallersTransaction(id: number) {
-    await this.lockAbove(id);
-  }
-
-  @Locked('wallet:<id>')
-  @Transactional()
-  async depositAndFail(id: number) {
-    await this.deposit(id);
-    throw new Error('declined');
-  }
-
-  @Locked('wallet:<id>')
-  @Transactional()
-  async whoAmI(id: number) {
-    const [{ transaction }] = await this.host.tx.query('SELECT txid_current() AS transaction');
-    return { user: this.cls.get('user'), transaction, token: this.locks.current().token };
-  }
-
-  @Locked('wallet:<id>')
-  @Transactional()
-  async setFenced(id: number, balance: number, pause = async () => {}) {
-    const { token } = this.locks.current();
-    await pause();
-    const [, changed] = await this.host.tx.query(
-      'UPDATE wallets SET balance = $2, fence = $3 WHERE id = $1 AND fence <= $3',
-      [id, balance, token],
-    );
-    return changed === 1;
-  }
-
-  private async deposit(id: number) {
-    const [{ balance }] = await this.host.tx.query('SELECT balance FROM wallets WHERE id = $1', [id]);
-    reads++;
-    await this.host.tx.query('UPDATE wallets SET balance = $2 WHERE id = $1', [id, balance + 1]);
-  }
-}
-
-async function replica() {
-  const adapter = new TransactionalAdapterTypeOrm({ dataSourceToken: getDataSourceToken() });
-  const app = await boot({
-    imports: [
-      TypeOrmModule.forRoot({ type: 'postgres', url: postgres().url }),
-      ClsModule.forRoot({ global: true, plugins: [new ClsPluginTransactional({ adapter })] }),
-      DistributedLockModule.forRoot({ redis: redis().url }),
-    ],
-    providers: [Wallets],
-  });
-  return { wallets: app.get(Wallets), locks: app.get(LockService), cls: app.get(ClsService) };
-}
-
-const balance = async () => (await postgres().query('SELECT balance FROM wallets'))[0].balance;
+const stock = async () => (await postgres().query('SELECT count FROM stock'))[0].count;
+const blocked = async () => (await postgres().query('SELECT 1 FROM pg_locks WHERE NOT granted')).length;
 
 /** Makes every COMMIT of a change wait, until the function that it gives is called. */
 async function holdBackCommits() {
@@ -97,75 +20,107 @@ async function holdBackCommits() {
   return () => client.end();
 }
 
-const commitIsWaiting = async () =>
-  (await postgres().query("SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted")).length > 0;
-
 beforeAll(() =>
   postgres().query(`
-    CREATE TABLE wallets (id integer PRIMARY KEY, balance integer NOT NULL, fence bigint NOT NULL);
-    CREATE FUNCTION pass_gate() RETURNS trigger LANGUAGE plpgsql
+    CREATE TABLE stock (count integer NOT NULL);
+    CREATE FUNCTION wait_for_test() RETURNS trigger LANGUAGE plpgsql
       AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END';
-    CREATE CONSTRAINT TRIGGER at_commit AFTER UPDATE ON wallets INITIALLY DEFERRED
-      FOR EACH ROW EXECUTE FUNCTION pass_gate()`),
+    CREATE CONSTRAINT TRIGGER at_commit AFTER UPDATE ON stock INITIALLY DEFERRED
+      FOR EACH ROW EXECUTE FUNCTION wait_for_test()`),
 );
 
-beforeEach(async () => {
-  reads = 0;
-  await postgres().query('DELETE FROM wallets; INSERT INTO wallets VALUES (1, 0, 0)');
-});
+beforeEach(() => postgres().query('DELETE FROM stock; INSERT INTO stock VALUES (100)'));
 
-it('holds the lock through the commit when @Locked is above @Transactional', async () => {
-  const [first, second] = [await replica(), await replica()];
-  const letCommit = await holdBackCommits();
-  const calls = [first.wallets.lockAbove(1)];
-  await until(commitIsWaiting);
-  calls.push(second.wallets.lockAbove(1));
-  await until(async () => (await first.locks.inspect('wallet:1'))?.waiting === 1);
-  expect(reads).toBe(1);
+describe.each([
+  ['nestjs-cls', { confirms: true, nests: true }],
+  ['typeorm-transactional', { confirms: true, nests: true }],
+  ['typeorm-transactional on AsyncLocalStorage', { confirms: true, nests: true }],
+  ['MikroORM', { confirms: true, nests: true }],
+  ['MikroORM with begin and commit', { confirms: true, nests: false }],
+  ['pg in deferRelease', { confirms: false, nests: false }],
+])('three processes with %s', (library, { confirms, nests }) => {
+  let replicas: Child[];
+  let observer;
 
-  await letCommit();
-  await Promise.all(calls);
-  expect(await balance()).toBe(2);
-});
+  beforeAll(async () => {
+    await redis().client.flushall();
+    observer = new LockEngine({ redis: redis().url });
+    const settings = { library, postgres: postgres().url, redis: redis().url };
+    replicas = [0, 1, 2].map(() => new Child(join(__dirname, 'shop/replica.ts'), settings));
+    await Promise.all(replicas.map((replica) => replica.next('ready', 100_000)));
+  }, 120_000);
+  afterAll(() => Promise.all([observer.close(), ...replicas.map((replica) => replica.kill())]));
 
-it.each(['lockBelow', 'lockInsideCallersTransaction'])('loses an update with %s', async (method) => {
-  const replicas = [await replica(), await replica()];
-  const letCommit = await holdBackCommits();
-  const calls = replicas.map(({ wallets }) => wallets[method](1));
-  await until(() => reads === 2);
+  async function call(replica, method, args = [], times = 1) {
+    replicas[replica].send({ method, args, times });
+    return (await replicas[replica].next('outcomes', 50_000)).outcomes;
+  }
+  const everywhere = async (method, times) =>
+    (await Promise.all(replicas.map((_, index) => call(index, method, [], times)))).flat();
 
-  await letCommit();
-  await Promise.all(calls);
-  expect(await balance()).toBe(1);
-});
+  it.each(['lockBelow', 'lockAbove', 'inCallersTransaction'])(
+    '60 buyers leave 40 of 100: %s',
+    async (method) => {
+      expect(await everywhere(method, 20)).toEqual(Array(60).fill('done'));
+      expect(await stock()).toBe(40);
+    },
+  );
 
-it('rolls back a failed call, and frees its lock', async () => {
-  const [first, second] = [await replica(), await replica()];
-  await expect(first.wallets.depositAndFail(1)).rejects.toThrow('declined');
-  await second.wallets.lockAbove(1);
-  expect(await balance()).toBe(1);
-});
+  it.each(['twice', 'twiceAtOnce'])('transactions that take the lock %s all finish', async (method) => {
+    expect(await everywhere(method, 8)).toEqual(Array(24).fill('done'));
+    expect(await stock()).toBe(52);
+  });
 
-it('gives each caller its own context and transaction when the lock passes within a process', async () => {
-  const { wallets, cls } = await replica();
-  const users = Array.from({ length: 30 }, (_, index) => `user-${index}`);
-  const seen = await Promise.all(users.map((user) => cls.runWith({ user }, () => wallets.whoAmI(1))));
+  it('keeps the lock while the COMMIT is under way', async () => {
+    const letCommit = await holdBackCommits();
+    const calls = [call(0, 'lockBelow'), call(1, 'lockBelow')];
+    await until(
+      async () => (await blocked()) === 1 && (await observer.registry.inspect('stock'))?.waiting === 1,
+    );
+    await letCommit();
+    await Promise.all(calls);
+    expect(await stock()).toBe(98);
+  });
 
-  expect(seen.map(({ user }) => user)).toEqual(users);
-  expect(new Set(seen.map(({ transaction }) => transaction)).size).toBe(users.length);
-  // A hand-over takes the next token, where a grant from the store takes the time in microseconds.
-  expect(seen.some(({ token }, index) => token === seen[index - 1]?.token + 1)).toBe(true);
-});
+  it('loses an update with keepUntilCommit: false', async () => {
+    const letCommit = await holdBackCommits();
+    const calls = [call(0, 'releasedEarly'), call(1, 'releasedEarly')];
+    await until(async () => (await blocked()) === 2);
+    await letCommit();
+    await Promise.all(calls);
+    expect(await stock()).toBe(99);
+  });
 
-it('refuses the write of a holder whose token is stale', async () => {
-  const [first, second] = [await replica(), await replica()];
-  const [paused, resumed] = [deferred(), deferred()];
-  const stale = first.wallets.setFenced(1, 111, () => (paused.resolve(), resumed.promise));
-  await paused.promise;
-  await second.locks.forceRelease('wallet:1');
-  expect(await second.wallets.setFenced(1, 222)).toBe(true);
+  it('frees the lock at a rollback', async () => {
+    expect(await call(0, 'sellAndFail')).toEqual(['declined']);
+    expect([await observer.registry.inspect('stock'), await stock()]).toEqual([null, 100]);
+  });
 
-  resumed.resolve();
-  await expect(stale).rejects.toMatchObject({ code: 'LOCK_LOST', result: false });
-  expect(await balance()).toBe(222);
+  it.each(['loseInside', 'loseAround'])(
+    `%s rejects, ${confirms ? 'and rolls back' : 'after the commit'}`,
+    async (method) => {
+      expect(await call(0, method)).toEqual(['LOCK_LOST']);
+      expect(await stock()).toBe(confirms ? 100 : 99);
+    },
+  );
+
+  it('counts a @RunOnce call at the commit', async () => {
+    expect(await call(0, 'checkOut', ['cart', true])).toEqual(['declined']);
+    const outcomes = await Promise.all([0, 1, 2].map((replica) => call(replica, 'checkOut', ['cart'])));
+    expect(outcomes.flat().sort()).toEqual(['LOCK_DUPLICATE', 'LOCK_DUPLICATE', 'done']);
+    expect(await stock()).toBe(99);
+  });
+
+  if (nests) {
+    it("keeps a savepoint's locks, but not read locks or those of a new transaction", async () => {
+      expect(await call(0, 'nest', ['kept'])).toEqual([['kept', 'stock']]);
+      expect(await call(1, 'checkOut', ['kept'])).toEqual(['LOCK_DUPLICATE']);
+    });
+
+    it('does not count a @RunOnce call whose savepoint was rolled back', async () => {
+      await call(0, 'nest', ['undone', true]);
+      expect(await call(1, 'checkOut', ['undone'])).toEqual(['done']);
+      expect(await stock()).toBe(99);
+    });
+  }
 });
