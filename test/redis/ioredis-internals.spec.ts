@@ -2,6 +2,7 @@ import * as ioredis6 from 'ioredis';
 import * as ioredis5 from 'ioredis5';
 import {
   awaitsReply,
+  type callFlat,
   databaseOf,
   socketOf,
   startupNodesOf,
@@ -13,7 +14,7 @@ const redis = useRedis();
 describe.each([
   [5, ioredis5 as unknown as typeof ioredis6],
   [6, ioredis6],
-])('what we read of ioredis %d is still there', (_, { Redis, Cluster }) => {
+])('what we use of ioredis %d is still there', (_, { Redis, Cluster, Command }) => {
   let client: ioredis6.Redis;
   beforeEach(() => (client = new Redis(`${redis().url}/2`, { lazyConnect: true })));
   afterEach(() => client.disconnect());
@@ -32,6 +33,25 @@ describe.each([
     expect(awaitsReply(client)).toBe(true);
     await reply;
     expect(awaitsReply(client)).toBe(false);
+  });
+
+  it.each(['installed', 'another copy'])('a command with flat arguments, when it is %s', async (which) => {
+    let call: typeof callFlat;
+    jest.isolateModules(() => {
+      jest.doMock('ioredis', () => (which === 'installed' ? { Redis, Command } : { Redis: class {} }));
+      // eslint-disable-next-line @typescript-eslint/no-require-imports -- It must load after the mock.
+      call = require('../../lib/stores/redis/ioredis-internals.js').callFlat;
+      // It finds its ioredis at the first call.
+      call(client, 'ping', []).catch(() => undefined);
+    });
+    const general = jest.spyOn(client, 'call');
+    expect(await call(client, 'eval', ['return {KEYS[1], ARGV[1], 7}', '1', 'ключ', ''])).toEqual([
+      'ключ',
+      '',
+      7,
+    ]);
+    await expect(call(client, 'evalsha', ['0', '0'])).rejects.toThrow('NOSCRIPT');
+    expect(general).toHaveBeenCalledTimes(which === 'installed' ? 0 : 2);
   });
 
   it('the database in use', async () => {

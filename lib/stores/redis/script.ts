@@ -6,6 +6,7 @@ import { decodeReply } from './codec.js';
 import type { Dialect, ScriptMode } from './dialect.js';
 import { explain, needsNewConnection, redirectionIn } from './failures.js';
 import { followUp } from './follow-up.js';
+import { callFlat } from './ioredis-internals.js';
 import { failAll, type Job } from './job.js';
 import type { KeyNames } from './key-names.js';
 import type { Link } from './link.js';
@@ -63,7 +64,7 @@ export class Script {
   private call(client: Redis, operations: readonly Operation[], inFull: boolean): Promise<unknown[]> {
     const { dialect } = this;
     const args = dialect.encode(inFull ? dialect.script : this.hash, operations, this.names, this.mode());
-    return client.call(inFull ? 'eval' : 'evalsha', args) as Promise<unknown[]>;
+    return callFlat(client, inFull ? 'eval' : 'evalsha', args) as Promise<unknown[]>;
   }
 }
 
