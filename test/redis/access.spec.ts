@@ -156,7 +156,11 @@ const REFUSALS = {
     mend: ['~lock:*'],
     says: 'under the lock prefix',
   },
-  'a command outside the ACL': { user: ['-set'], mend: ['+set'], says: 'commands listed in docs/redis.md' },
+  'a command outside the ACL': {
+    user: ['-set', '-hset'],
+    mend: ['+set', '+hset'],
+    says: 'commands listed in docs/redis.md',
+  },
   'a database outside the ACL': { user: ['-select'], mend: ['+select'], says: 'NOPERM' },
 };
 for (const [title, { user, mend, says }] of Object.entries(REFUSALS)) {

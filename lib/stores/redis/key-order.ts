@@ -47,11 +47,10 @@ export class KeyOrder<Route> {
   }
 }
 
-/** A holder never waits for the operations of others. Going first can only let them in sooner. */
+/** A holder does not wait for the operations of other ids. Going first can only let them in sooner. */
 function mayOvertake(later: Operation, earlier: Operation): boolean {
   if (later.type !== 'release' && later.type !== 'renew') return false;
-  return (
-    !('id' in earlier) ||
-    (earlier.id !== later.id && (earlier.type !== 'acquire' || earlier.resume !== later.id))
-  );
+  if (earlier.type === 'inspect') return false;
+  if (earlier.type === 'advance') return true;
+  return earlier.id !== later.id && (earlier.type !== 'acquire' || earlier.resume !== later.id);
 }

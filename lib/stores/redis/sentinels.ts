@@ -50,7 +50,7 @@ export class Sentinels implements ClientSource, Authority {
   async create(failed?: Redis): Promise<Redis> {
     const avoided = failed && this.addresses.get(failed);
     const ranked = rank(await this.poll(avoided));
-    const address = ranked.find((each) => each !== avoided) ?? (ranked[0] as string);
+    const [address] = [...ranked.filter((each) => each !== avoided), ...ranked] as [string];
     const client = await this.clients.at(address).create();
     this.addresses.set(client, address);
     this.connected.add(client);
