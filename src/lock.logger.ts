@@ -3,6 +3,7 @@ import ms from 'ms';
 import type { LockEngine } from '../lib/engine/engine.js';
 import { LockLostError, toError } from '../lib/errors.js';
 import { contained, type LockEvent, type SkipReason } from '../lib/events.js';
+import { jobKey } from '../lib/jobs/job-records.js';
 import type { LockHolder } from '../lib/lock.js';
 import { visible, visibleKey } from '../lib/visible-text.js';
 import { LOCK_ENGINE } from './constants.js';
@@ -81,6 +82,8 @@ function lineFor(event: LockEvent): Line | undefined {
     case 'busy':
       // With `wait: 0`, busy is an answer that the caller has asked for.
       if (event.wait === 0) return undefined;
+      // Replicas compete for a job's lock at every tick, and a tick that is skipped has its own line.
+      if (event.keys[0]?.startsWith(jobKey(''))) return undefined;
       return warn(
         () => `${title({ name: event.method, keys: event.keys })} gave up after waiting ${ms(event.wait)}.`,
       );

@@ -1,3 +1,4 @@
+import type { Server } from 'node:http';
 import type { INestApplication } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { AppModule } from '../app.module.js';
@@ -9,6 +10,8 @@ export async function startReplica(backend: Backend, name: string): Promise<INes
     logger: ['warn', 'error'],
     forceCloseConnections: true,
   });
+  // On a busy machine, closing an idle connection can cross with the demo's next request on it.
+  (app.getHttpServer() as Server).keepAliveTimeout = 0;
   await app.listen(0, '127.0.0.1');
   return app;
 }

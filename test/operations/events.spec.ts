@@ -109,6 +109,8 @@ describe('the log', () => {
     const { locks, log } = await boot();
     locks.events$.subscribe();
     await locks.withLock('k', () => locks.detached(() => locks.tryAcquire('k')));
+    await locks.withLock('cron:job', () => locks.detached(() => locks.tryAcquire('cron:job', { wait: 5 })));
+    await locks.withLock('k', () => undefined);
     expect(log).toEqual([]);
   });
 
