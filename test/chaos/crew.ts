@@ -2,7 +2,8 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { Child } from '../support/child.js';
 import { until } from '../support/wait.js';
-import { type CallRecord, KEYS, LEASE, type Life } from './history.js';
+import type { StoreSettings } from './create-store.js';
+import { type CallRecord, KEYS, LEASE, type Life, POOL } from './history.js';
 import type { Resource } from './resource.js';
 
 export const WORKERS = 3;
@@ -19,27 +20,41 @@ const short = (keys: string[]) =>
       [1, fc.shuffledSubarray(keys, { minLength: 2 })],
     ),
     mode: weighted([5, fc.constant('exclusive')], [1, fc.constant('read')]),
+    fair: weighted([4, fc.constant(false)], [1, fc.constant(true)]),
     work: fc.nat(20),
   });
 const needsRenewal = fc.constant({ keys: [SLOW_KEY], mode: 'exclusive', work: LEASE * 1.3 });
+const takesPermit = fc.record({
+  keys: fc.constant([POOL]),
+  mode: fc.constant('semaphore'),
+  fair: fc.boolean(),
+  work: fc.integer({ min: 20, max: 80 }),
+});
 /** The steps of each caller in a worker. Two keep clear of the long holds, so that faults always meet traffic. */
-const CALLERS = [weighted([29, short(KEYS)], [1, needsRenewal]), short(HOT_KEYS), short(HOT_KEYS)];
+const CALLERS = [
+  weighted([29, short(KEYS)], [1, needsRenewal]),
+  short(HOT_KEYS),
+  short(HOT_KEYS),
+  takesPermit,
+];
 
 interface Worker {
   index: number;
   child: Child;
   life: Life;
+  loaded: Promise<unknown>;
 }
 
 /** The worker processes of a run, and the record of their calls. */
 export class Crew {
   readonly calls: CallRecord[] = [];
+  readonly skipped: number[] = [];
   readonly workers: Worker[] = [];
   private readonly everyone: Worker[] = [];
   private ambush: ((worker: Worker) => void) | undefined;
 
   constructor(
-    private readonly settingsOf: (index: number) => object,
+    private readonly settingsOf: (index: number) => StoreSettings,
     private readonly resource: Resource,
     private readonly seed: number,
   ) {
@@ -64,9 +79,10 @@ export class Crew {
     return until(() => !this.ambush, 60_000);
   }
 
-  async replace({ index, child }: Worker) {
+  /** With `waits`, the new worker connects only when it is sent `go`. */
+  async replace({ index, child }: Worker, { waits = false } = {}) {
     await child.exited;
-    this.start(index);
+    return this.start(index, waits);
   }
 
   /** Asks the workers to close, and gives what shows that they did not do so cleanly. */
@@ -91,19 +107,23 @@ export class Crew {
   /** For a run that is interrupted: a paused worker would not notice. */
   private readonly signalAll = () => this.workers.forEach(({ child }) => child.process.kill('SIGKILL'));
 
-  private start(index: number) {
+  private start(index: number, waits = false) {
     const seed = this.seed * 10_000 + this.everyone.length * CALLERS.length;
     const scripts = CALLERS.map((steps, caller) =>
       fc.sample(steps, { seed: seed + caller, numRuns: SCRIPT_LENGTH, unbiased: true }),
     );
-    const child = new Child(join(__dirname, 'worker.ts'), { ...this.settingsOf(index), scripts });
-    const worker = (this.workers[index] = { index, child, life: { stalls: [] } });
+    const settings = this.settingsOf(index);
+    const child = new Child(join(__dirname, 'worker.ts'), { ...settings, scripts, waits });
+    const life = { stalls: [], released: settings.released !== undefined };
+    // Everything is recorded here, so the child's own list of messages would only grow.
+    child.process.removeAllListeners('message');
+    const loaded = new Promise((resolve) => child.process.once('message', resolve));
+    const worker = (this.workers[index] = { index, child, life, loaded });
     this.everyone.push(worker);
 
     const open = new Map<number, CallRecord>();
-    // Everything is recorded here, so the child's own list of messages would only grow.
-    child.process.removeAllListeners('message');
     child.process.on('message', (message) => this.hear(worker, open, message));
+    return worker;
   }
 
   private hear(worker: Worker, open: Map<number, CallRecord>, message) {
@@ -113,6 +133,7 @@ export class Crew {
     const answer = (reply) => child.process.send({ id, reply }, () => undefined);
     if (type === 'ready') life.readyAt = message.at;
     if (type === 'stall') life.stalls.push(message.span);
+    if (type === 'skipped') this.skipped.push(message.tick);
     if (type === 'write') answer(this.resource.write(keys, token, message.values));
     if (type === 'read') {
       this.ambush?.(worker);

@@ -1,8 +1,6 @@
 import { sleep } from '../support/wait.js';
 import { LEASE } from './history.js';
-import type { Faults, Scene } from './stages.js';
-
-export const connectionNameOf = (index: number) => `chaos-worker-${index}`;
+import type { Faults, Links, Scene } from './stage.js';
 
 async function pauseHolder({ crew }: Scene, duration: number) {
   const { child } = await crew.signalHolder('SIGSTOP');
@@ -18,17 +16,20 @@ export const WORKER_FAULTS: Faults = {
 };
 
 /** The connections of one worker, or of all. */
-function victims({ crew, pick }: Scene) {
-  const name = pick(['', ...crew.workers.map(({ index }) => connectionNameOf(index))]);
-  return ({ sent }) => sent.includes(name);
+function victims({ stage, crew, pick }: Scene) {
+  return stage.links(pick([undefined, ...crew.workers.map(({ index }) => index)]));
 }
 
-function cut({ stage }: Scene, filter) {
-  for (const { proxy } of stage.nodes) for (const each of proxy.connections) if (filter(each)) each.cut();
+function cut({ proxies, filter }: Links) {
+  for (const proxy of proxies) for (const each of proxy.connections) if (filter(each)) each.cut();
 }
 
-function delay(scene: Scene, ms: number, filter = victims(scene)) {
-  for (const { proxy } of scene.stage.nodes) proxy.delay(ms, filter);
+function loseReply({ stage, pick }: Scene) {
+  void pick(stage.links(undefined).proxies).loseReply(stage.write);
+}
+
+function delay(scene: Scene, ms: number, { proxies, filter } = victims(scene)) {
+  for (const proxy of proxies) proxy.delay(ms, filter);
   return sleep(scene.duration);
 }
 
@@ -42,16 +43,16 @@ async function repeatedly({ duration }: Scene, strike: () => void) {
 /** Faults of the links between workers and servers. */
 export const LINK_FAULTS: Faults = {
   'cut-links': (scene) => {
-    const filter = victims(scene);
-    return repeatedly(scene, () => cut(scene, filter));
+    const links = victims(scene);
+    return repeatedly(scene, () => cut(links));
   },
-  'lose-replies': (scene) => repeatedly(scene, () => void scene.pick(scene.stage.nodes).proxy.loseReply()),
+  'lose-replies': (scene) => repeatedly(scene, () => loseReply(scene)),
   'delay-links': (scene) => delay(scene, scene.pick([20, 150, 600])),
   // What was sent meanwhile arrives afterwards.
   'silence-links': (scene) => delay(scene, Infinity),
   'silence-then-cut-links': async (scene) => {
-    const filter = victims(scene);
-    await delay(scene, Infinity, filter);
-    cut(scene, filter);
+    const links = victims(scene);
+    await delay(scene, Infinity, links);
+    cut(links);
   },
 };

@@ -1,23 +1,17 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { Command, Option } from 'commander';
+import { wholeNumber } from '../support/arguments.js';
 import { check, type Findings } from './checker.js';
 import type { FaultRecord, History } from './history.js';
+import { longestPauses } from './pauses.js';
 import { runChaos } from './run.js';
 import { STAGES } from './stages.js';
 
 const VIOLATIONS_SHOWN = 10;
 
-function wholeNumber(text: string) {
-  if (!/^\s*[1-9]\d{0,8}\s*$/.test(text))
-    throw new InvalidArgumentError('It must be a whole number from 1 up.');
-  return Number(text);
-}
-
 const { topology: topologies, ...plan } = new Command('npm run test:chaos --')
-  .description(
-    'Runs workers on real Redis servers under faults, and checks their history against the guarantees.',
-  )
+  .description('Runs workers on real servers under faults, and checks their history against the guarantees.')
   .option('--seed <number>', 'fixes the faults and the calls, but not their timing', wholeNumber, 1)
   .addOption(
     new Option('--topology <names...>', 'run side by side')
@@ -34,7 +28,8 @@ const { topology: topologies, ...plan } = new Command('npm run test:chaos --')
 
 const seconds = (ms: number) => `${(ms / 1000).toFixed(1)} s`;
 
-function figures({ calls, faults, counters, fencedOff }: History, findings: Findings) {
+function figures({ calls: all, faults, skipped, counters, fencedOff }: History, findings: Findings) {
+  const calls = all.filter(({ tick }) => tick === undefined);
   const ended = (outcome: string) => calls.filter((call) => call.outcome === outcome).length;
   const recoveries = faults.map(({ recovery }) => recovery ?? Infinity).sort((one, other) => one - other);
   return {
@@ -44,6 +39,8 @@ function figures({ calls, faults, counters, fencedOff }: History, findings: Find
     busy: ended('LOCK_BUSY'),
     unavailable: ended('LOCK_UNAVAILABLE'),
     lost: ended('LOCK_LOST'),
+    'ticks run': all.length - calls.length,
+    'ticks reported as skipped': new Set(skipped).size,
     'acknowledged updates': Object.values(counters).reduce((sum, { acknowledged }) => sum + acknowledged, 0),
     'bodies overlapping after held was false': findings.staleBodies.size,
     'valid holds overlapping after a wipe': findings.overlapsAfterWipe,
@@ -68,6 +65,7 @@ async function main() {
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
 
   const table = {};
+  const pauses = {};
   const problems: string[] = [];
   const runOn = async (topology) => {
     const onFault = ({ name, from, to, recovery }: FaultRecord) =>
@@ -78,6 +76,8 @@ async function main() {
     const findings = check(history);
     for (const [name, value] of Object.entries(figures(history, findings)))
       (table[name] ??= {})[topology] = value;
+    for (const [kind, { longest, afterFault }] of longestPauses(history))
+      (pauses[kind] ??= {})[topology] = `${(longest / 1000).toFixed(1)} (${(afterFault / 1000).toFixed(1)})`;
     for (const { rule, detail } of findings.violations.slice(0, VIOLATIONS_SHOWN))
       problems.push(`${topology}, ${rule}: ${detail}`);
   };
@@ -88,6 +88,10 @@ async function main() {
   );
 
   console.table(table, topologies);
+  console.log(
+    'The most seconds in which no lock was granted, and in brackets the most after the fault had ended:',
+  );
+  console.table(pauses, topologies);
   console.log(
     [...problems, `${problems.length > 0 ? 'FAILED' : 'Passed'} with seed ${plan.seed}.`].join('\n'),
   );

@@ -1,9 +1,9 @@
-import { type Counter, KEYS } from './history.js';
+import { COUNTED_KEYS, type Counter } from './history.js';
 
 /** What the locks protect. With fencing, it refuses a token below the largest that it has seen for the key. */
 export class Resource {
   readonly counters: Record<string, Counter> = Object.fromEntries(
-    KEYS.map((key) => [key, { value: 0, acknowledged: 0 }]),
+    COUNTED_KEYS.map((key) => [key, { value: 0, acknowledged: 0 }]),
   );
   fencedOff = 0;
   private readonly fences = new Map<string, number>();

@@ -1,11 +1,14 @@
 import fc from 'fast-check';
+import { LockEngine } from 'nestjs-distributed-lock/core';
 import { STORE_TIMEOUT } from '../../lib/stores/protocol.js';
 import { sleep, until } from '../support/wait.js';
+import { createStore } from './create-store.js';
 import { Crew } from './crew.js';
-import { connectionNameOf, LINK_FAULTS, WORKER_FAULTS } from './faults.js';
+import { LINK_FAULTS, WORKER_FAULTS } from './faults.js';
 import { clock, type FaultRecord, type History, KEYS, LEASE } from './history.js';
 import { Resource } from './resource.js';
-import { type Scene, type Stage, STAGES } from './stages.js';
+import type { Scene, Stage } from './stage.js';
+import { STAGES } from './stages.js';
 
 export interface Plan {
   topology: keyof typeof STAGES;
@@ -21,13 +24,14 @@ export interface Plan {
 
 /** Far more than it takes: this tells a hang from a busy machine, and is no measure of speed. */
 const RECOVERY_LIMIT = 60_000;
+const SWEEP_LIMIT = 60_000;
 
 /** Starts the servers and workers, goes through the faults, and gives all that happened. */
 export async function runChaos(plan: Plan): Promise<History> {
   const stage = await STAGES[plan.topology]();
   const resource = new Resource(plan.without !== 'fencing');
   const settingsOf = (index) => ({
-    ...stage.settings(index, connectionNameOf(index)),
+    ...stage.settings(index),
     without: plan.without,
   });
   const crew = new Crew(settingsOf, resource, plan.seed);
@@ -45,6 +49,7 @@ export async function runChaos(plan: Plan): Promise<History> {
     return {
       calls: crew.calls,
       faults,
+      skipped: crew.skipped,
       counters: resource.counters,
       fencedOff: resource.fencedOff,
       leftovers,
@@ -107,11 +112,12 @@ async function strike({ names, duration, picks }, stage: Stage, crew: Crew) {
   return record;
 }
 
-/** How long it takes until every worker and every key has had a successful call that began after `since`. */
+/** How long it takes until every worker and every key has had a successful call, and the job a run, after `since`. */
 async function recovery(crew: Crew, since: number) {
   const recovered = () => {
     const recent = crew.calls.filter(({ startedAt, outcome }) => startedAt > since && outcome === 'resolved');
     return (
+      crew.calls.some(({ tick, startedAt }) => tick !== undefined && startedAt > since) &&
       crew.workers.every(({ life }) => recent.some((call) => call.life === life)) &&
       KEYS.every((key) => recent.some(({ keys, mode }) => mode === 'exclusive' && keys.includes(key)))
     );
@@ -123,12 +129,15 @@ async function recovery(crew: Crew, since: number) {
   return clock() - since;
 }
 
-/** Waits as long as the store may bar the id of a failed request, then gives the keys and channels still there. */
-async function leftInServers({ nodes }: Stage) {
-  const look = async () => {
-    const found = nodes.flatMap(({ client }) => [client.keys('*'), client.pubsub('CHANNELS', 'lock:*')]);
-    return (await Promise.all(found)).flat().map((name) => `a server still has ${String(name).slice(0, 60)}`);
+/** Waits as long as the store may bar the id of a failed request, or take to sweep, then gives what is still there. */
+async function leftInServers(stage: Stage) {
+  const sweeper = stage.sweeps ? new LockEngine({ store: createStore(stage.settings(0)) }) : undefined;
+  // Some stores sweep only while they are in use.
+  const isClean = async () => {
+    await sweeper?.registry.inspect(KEYS[0]);
+    return (await stage.leftovers()).length === 0 || sleep(200, false);
   };
-  await until(async () => (await look()).length === 0, LEASE + 2 * STORE_TIMEOUT).catch(() => undefined);
-  return look();
+  await until(isClean, LEASE + 2 * STORE_TIMEOUT + (sweeper ? SWEEP_LIMIT : 0)).catch(() => undefined);
+  await sweeper?.close();
+  return (await stage.leftovers()).map((name) => `a server still has ${name.slice(0, 60)}`);
 }

@@ -1,32 +1,30 @@
-import { type Lock, LockEngine, RedisLockStore, RedlockStore } from 'nestjs-distributed-lock/core';
-import { rewriting } from '../support/rewriting-store.js';
+import type { Lock } from 'nestjs-distributed-lock/core';
+import { Scheduler } from '../../lib/jobs/scheduler.js';
 import { sleep, until } from '../support/wait.js';
-import { clock, LEASE, WAIT } from './history.js';
+import { createStore, loadCore } from './create-store.js';
+import { clock, JOB, JOB_KEY, LEASE, PERMITS, WAIT } from './history.js';
 
 // A replica of a careless app: it writes without looking at `held`, so only fencing can stop it once it is stale.
-const { redis, redlock, without, scripts } = JSON.parse(process.argv[2]);
+const { scripts, waits, ...settings } = JSON.parse(process.argv[2]);
+const { store: kind, released } = settings;
 const SAMPLE_INTERVAL = 20;
 const STALL = 100;
 
-function createStore() {
-  if (redlock) return new RedlockStore(redlock);
-  const store = new RedisLockStore(redis, without === 'wait' ? { replicas: 0 } : undefined);
-  if (without !== 'renewal') return store;
-  return rewriting(
-    store,
-    (operation) => (operation.type === 'renew' ? { ...operation, lease: 0 } : operation),
-    (operation, outcome) => (operation.type === 'renew' ? operation.token : outcome),
-  );
-}
-
-const engine = new LockEngine({ store: createStore(), lease: LEASE, wait: WAIT });
+const engine = new (loadCore(released).LockEngine)({
+  store: createStore(settings),
+  lease: LEASE,
+  wait: WAIT,
+});
 const replies = new Map<number, (reply) => void>();
 let calls = 0;
 let stopping = false;
+let mayConnect = !waits;
 
-process.on('message', ({ type, id, reply }) =>
-  type === 'stop' ? (stopping = true) : replies.get(id)(reply),
-);
+process.on('message', ({ type, id, reply }) => {
+  if (type === 'stop') stopping = true;
+  else if (type === 'go') mayConnect = true;
+  else replies.get(id)(reply);
+});
 process.on('disconnect', () => stopping || process.exit(1));
 
 const report = (id: number, facts: object) => process.send({ type: 'call', id, facts });
@@ -62,10 +60,14 @@ async function follow(script) {
   for (let index = 0; !stopping; index++) {
     const step = script[index % script.length];
     const { keys, mode } = step;
+    // RedLock has neither semaphores nor fair locks.
+    if (kind === 'redlock' && mode === 'semaphore') return;
+    const fair = kind !== 'redlock' && step.fair;
+    const options = mode === 'semaphore' ? { permits: PERMITS, fair } : { mode, fair };
     const id = ++calls;
     report(id, { keys, mode, startedAt: clock() });
     const outcome = await engine
-      .withLock(keys, (lock) => body(id, step, lock), { mode })
+      .withLock(keys, (lock) => body(id, step, lock), options)
       .then(
         () => 'resolved',
         (error) => error.code ?? String(error),
@@ -73,6 +75,22 @@ async function follow(script) {
     report(id, { outcome, endedAt: clock() });
     if (outcome !== 'resolved') await sleep(50);
   }
+}
+
+async function startJob() {
+  const scheduler = new Scheduler(engine);
+  scheduler.add(JOB, '* * * * * *', async () => {
+    const id = ++calls;
+    const step = { mode: 'exclusive', work: 10 };
+    report(id, { keys: [JOB_KEY], mode: step.mode, tick: scheduler.current().tick, startedAt: clock() });
+    await body(id, step, engine.current());
+  });
+  engine.events.subscribe(
+    (event) => event.type === 'job-skipped' && process.send({ type: 'skipped', tick: event.tick }),
+    { routine: false },
+  );
+  await scheduler.start();
+  return scheduler;
 }
 
 function reportStalls() {
@@ -85,6 +103,8 @@ function reportStalls() {
 }
 
 async function main() {
+  process.send({ type: 'loaded' });
+  await until(() => mayConnect, Infinity);
   await until(
     () =>
       engine.ping().then(
@@ -95,7 +115,9 @@ async function main() {
   );
   process.send({ type: 'ready', at: clock() });
   reportStalls();
+  const scheduler = released ? undefined : await startJob();
   await Promise.all(scripts.map(follow));
+  await scheduler?.stop();
   await engine.close();
   // From here on, only a handle that the engine has left open could keep the process alive.
   process.send({ type: 'closed' }, () => process.disconnect());
