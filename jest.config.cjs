@@ -1,4 +1,5 @@
 const { readFileSync } = require('node:fs');
+const { availableParallelism } = require('node:os');
 const { sourceEntries } = require('./test/support/source-entries.cjs');
 
 module.exports = {
@@ -8,6 +9,9 @@ module.exports = {
   testPathIgnorePatterns: ['/test/stores/', '/test/integrations/'],
   testTimeout: 30_000,
   maxConcurrency: 4,
+  // Most of the time is spent waiting for leases and servers, so there are more workers than cores.
+  maxWorkers: Math.min(8, 2 * availableParallelism() + 1),
+  testSequencer: '<rootDir>/test/support/sequencer.cjs',
   globalSetup: '<rootDir>/test/support/global-setup.cjs',
   // Nest 12 ships ES modules only, so it is compiled along with the tests.
   transform: { '\\.[jt]s$': ['@swc/jest', JSON.parse(readFileSync(`${__dirname}/.swcrc`, 'utf8'))] },

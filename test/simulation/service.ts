@@ -72,8 +72,7 @@ export class Service {
   private endsOf(call: Call) {
     const { plan, heldToTheEnd } = call;
     if (plan.throws) return ['threw'];
-    // A mark is tried for one lease, which may be less than the grace after a failover.
-    const mayLose = this.mayLose(call) || (plan.via === 'runOnce' && this.struck.includes('failover'));
+    const mayLose = this.mayLose(call);
     const needsStore = !this.calm && (plan.handOff || plan.via === 'runOnce');
     return [heldToTheEnd && 'resolved', mayLose && 'LOCK_LOST', needsStore && 'LOCK_UNAVAILABLE'];
   }

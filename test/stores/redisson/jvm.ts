@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, realpathSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
+import { oneAtATime } from '../../support/one-at-a-time.js';
 import { startProcess } from '../../support/server-process.js';
 import { until } from '../../support/wait.js';
 import { findOrInstall } from '../support/install.js';
@@ -9,7 +10,7 @@ import { findOrInstall } from '../support/install.js';
 const javac = findOrInstall({ name: 'javac', apt: ['default-jdk-headless'] });
 const java = join(dirname(realpathSync(javac)), 'java');
 const maven = findOrInstall({ name: 'mvn', apt: ['maven'] });
-const classPath = build();
+const classPath = oneAtATime('redisson', build);
 
 /** Fetches Redisson and compiles the driver, once for each version of their sources. */
 function build() {
