@@ -38,7 +38,7 @@ end
 return lasting`;
 
 /** One version of the rules, in both languages. */
-export const CURRENT = { dialect: OWN_DIALECT as any, decodeReply, applyToDocument };
+export const CURRENT = { dialect: OWN_DIALECT, decodeReply, applyToDocument };
 
 export function arbitraryBatches({ exclusiveOnly = false, batch = {} } = {}) {
   const key = fc.constantFrom('a', 'a', 'a', 'a', 'b{');

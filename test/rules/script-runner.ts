@@ -1,21 +1,23 @@
 import type { Redis } from 'ioredis';
-import type { Operation } from '../../lib/stores/operations.js';
+import type { Operation, Replies } from '../../lib/stores/operations.js';
 import { decodeReply, encodeBatch } from '../../lib/stores/redis/codec.js';
 import { followUp } from '../../lib/stores/redis/follow-up.js';
 import { KeyNames } from '../../lib/stores/redis/key-names.js';
 import { BATCH } from '../../lib/stores/redis/lua.generated.js';
 
-export const names = new KeyNames('lock:');
+export type AnyReply = Partial<{ granted: boolean; token: number; retryIn: number } & Replies['inspect']>;
+
+const names = new KeyNames('lock:');
 
 /** Gives a function that runs one batch through the script, with no engine or connection around it. */
 export async function scriptRunner(client: Redis, { withoutTtl = false, script = BATCH } = {}) {
   const hash = (await client.script('LOAD', script)) as string;
   const mode = { clustered: false, withoutTtl, grantsInHints: true };
-  return async (operations: object[]): Promise<any[]> => {
+  return async (operations: object[]) => {
     const batch = operations as Operation[];
     let replies = (await client.call('evalsha', encodeBatch(hash, batch, names, mode))) as unknown[];
     if (replies.length > batch.length) replies = await followUp(client, replies);
-    return batch.map((operation, index) => decodeReply(operation, replies[index]));
+    return batch.map((operation, index) => decodeReply(operation, replies[index]) as AnyReply);
   };
 }
 

@@ -3,14 +3,20 @@ import { IDLE_WAITER_TTL, READ, WAITER_TTL } from '../../lib/stores/protocol.js'
 import { deliverHint, encodeHint, type Hint, parseHint } from '../../lib/stores/rules/hint.js';
 import { LockState } from '../../lib/stores/rules/lock-state.js';
 import { transition } from '../../lib/stores/rules/transition.js';
+import type { AnyReply } from './script-runner.js';
 
 /** One key, on a clock that the test moves. differential.spec.ts holds the Lua to the same behaviour. */
 class Key {
   readonly state = new LockState();
   now = 1_000_000;
 
-  apply(operation: object): { reply: any; hints: Hint[] } {
-    return transition(this.state, { key: 'k', ...operation } as LockOperation, this.now * 1000);
+  apply(operation: object) {
+    const { reply, hints } = transition(
+      this.state,
+      { key: 'k', ...operation } as LockOperation,
+      this.now * 1000,
+    );
+    return { reply: reply as AnyReply, hints };
   }
 
   acquire(id: string, fields: Partial<Acquire> = {}) {

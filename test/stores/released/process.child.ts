@@ -57,7 +57,7 @@ const commands = {
     const connection = store.connect({ prefix, client: `records${process.pid}`, listener });
     const operation = { type: 'advance', key: 'tick', version, value: JSON.stringify(value), ttl: 60_000 };
     await connection.ping();
-    const reply: any = await new Promise((done) =>
+    const reply = await new Promise<Error | { value: string }>((done) =>
       connection.execute([operation], (_, outcome) => done(outcome)),
     );
     await connection.close();
