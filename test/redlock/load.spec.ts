@@ -12,7 +12,12 @@ describe('RedlockStore in a busy process', () => {
 
   beforeAll(async () => {
     servers = await Servers.start(3);
-    engine = new LockEngine({ store: new RedlockStore(servers.urls), lease: '2 min', shutdownTimeout: 0 });
+    engine = new LockEngine({
+      store: new RedlockStore(servers.urls),
+      prefix: servers.prefix,
+      lease: '2 min',
+      shutdownTimeout: 0,
+    });
   });
   afterAll(async () => {
     await engine.close();
