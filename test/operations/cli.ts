@@ -23,7 +23,7 @@ export function useCli(clients = ['ioredis']) {
       });
     }
     writeFileSync(join(home, 'package.json'), JSON.stringify(manifest));
-    mkdirSync(join(home, 'node_modules'));
+    mkdirSync(join(home, 'node_modules/@types'), { recursive: true });
     for (const name of [...clients, ...Object.keys(manifest.dependencies)])
       symlinkSync(join(ROOT, 'node_modules', name), join(home, 'node_modules', name));
   });
