@@ -14,7 +14,7 @@ export async function* measureLimits(): AsyncIterable<Row> {
   const server = await RedisServer.launch({});
   const measure = async (name: string, size: number) => {
     const args = ['--expose-gc', join(__dirname, 'limits.mjs'), server.url, name, String(size)];
-    return JSON.parse((await promisify(execFile)(process.execPath, args)).stdout);
+    return JSON.parse((await promisify(execFile)(process.execPath, args, { timeout: 60_000 })).stdout);
   };
 
   try {
