@@ -20,7 +20,8 @@ import { Priority } from './priority.js';
 import { StampAges } from './stamp-ages.js';
 import { Sweeper } from './sweeper.js';
 
-const JAMMED_AFTER = STORE_TIMEOUT * 0.6;
+/** So that a batch is answered in time even after the longest pause. */
+const JAMMED_AFTER = STORE_TIMEOUT * 0.4;
 
 /** A batch on its way from the read to the write. */
 interface Attempt {
@@ -143,7 +144,7 @@ export class ConsensusConnection implements StoreConnection {
 }
 
 function contentionOf({ retries, since }: DocumentBatch, priority: Priority): Contention {
-  if (retries > 0 && now() - since > JAMMED_AFTER) return 'jammed';
+  if (retries > 0 && !priority.isOwn && now() - since > JAMMED_AFTER) return 'jammed';
   return retries > 0 || priority.isTaken ? 'some' : 'none';
 }
 

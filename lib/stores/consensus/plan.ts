@@ -49,6 +49,8 @@ export async function planLock(
   const lock = await OpenLock.load(stored, reading, ages, proofsFor(operations));
   const { holders, queue } = lock.state;
   const canWait = operations.every((each) => each.type === 'acquire' && pulseCanWait(each, lock, contention));
+  // A request that has not got its place must not be told that it has one, so it is left undecided.
+  const joins = operations.some((each) => each.type === 'acquire' && each.callers > 0 && !queue.has(each.id));
   const hints: Hint[] = [];
   let bytes = Buffer.byteLength(stored ?? '');
   const outcomes = operations.map((operation) => {
@@ -65,15 +67,26 @@ export async function planLock(
     }
   });
 
-  // A refusal promises nothing, so it may be given without its write. The waiter then asks again soon.
+  // A refusal promises nothing, so it may be given without its write.
   if (outcomes.every(isRefusal) && (contention === 'jammed' || (canWait && hints.length === 0)))
-    return { outcomes: retryWithin(POLL, outcomes), hints: [], text: undefined };
+    return { outcomes: retryWithin(joins ? 0 : POLL, outcomes), hints: [], text: undefined };
 
-  // A waiter counts a lease from when it sees it, which should be now and not at its next poll.
-  const [next] = queue.keys();
-  if (next && operations.some((each) => each.type === 'renew' && each.lease > 0))
-    hints.push({ type: 'wake', id: next });
+  hints.push(...earlyWakes(operations, lock));
   return { outcomes: retryWithin(probableExpiry(lock), outcomes), hints, text: await lock.save() };
+}
+
+/** Wakes the waiters that should look at the lock before their next poll. */
+function earlyWakes(operations: readonly LockOperation[], lock: OpenLock): Hint[] {
+  const queue = [...lock.state.queue.keys()];
+  const [first, newInFront] = [queue[0], queue[FRONT - 1]];
+  const wakes: Hint[] = [];
+  // A waiter counts a lease from when it sees it.
+  if (first && operations.some((each) => each.type === 'renew' && each.lease > 0))
+    wakes.push({ type: 'wake', id: first });
+  // Further back it may have left its pulse for later.
+  if (newInFront && operations.some(({ type }) => type === 'release') && !hasFreshPulse(newInFront, lock))
+    wakes.push({ type: 'wake', id: newInFront });
+  return wakes;
 }
 
 function proofsFor(operations: readonly LockOperation[]): Proofs {
@@ -83,13 +96,17 @@ function proofsFor(operations: readonly LockOperation[]): Proofs {
 
 /**
  * Whether the request only shows that its client is alive, and that can be left for its next poll. Otherwise a
- * crowd would take every write from the holder. A waiter far back may then lose its place, and returns to the front.
+ * crowd would take every write from the holder. A waiter keeps its place without a pulse until it is the first.
  */
 function pulseCanWait({ id, callers, idle }: Acquire, lock: OpenLock, contention: Contention): boolean {
   const { queue } = lock.state;
   if (queue.get(id)?.callers !== callers) return false;
   if (contention !== 'none' && [...queue.keys()].indexOf(id) >= FRONT) return true;
-  return !idle && (lock.probablyLeft({ kind: 'pulse', name: clientOf(id) }) ?? 0) > (WAITER_TTL * 2) / 3;
+  return !idle && hasFreshPulse(id, lock);
+}
+
+function hasFreshPulse(id: string, lock: OpenLock): boolean {
+  return (lock.probablyLeft({ kind: 'pulse', name: clientOf(id) }) ?? 0) > (WAITER_TTL * 2) / 3;
 }
 
 /** The rules count a lease from when this process first saw it, which for an idle waiter may be seconds late. */

@@ -10,9 +10,11 @@ const SOON = 1000;
 const INTERVAL = 6000;
 /** How often the other clients look whether the one that sweeps is still there. */
 const STANDBY_INTERVAL = 15_000;
-/** Of the records, a sweep takes this many pages, and more for as long as this share of a page has expired. */
-const LEAST_PAGES = 3;
-const EXPIRED_SHARE = 1 / 10;
+/** A sweep looks at this many records, and at some more for each that it finds expired. */
+const RECORD_BUDGET = 300;
+const BUDGET_PER_EXPIRED = 10;
+/** A short page still takes its requests. */
+const LEAST_PAGE_COST = 10;
 
 /**
  * Deletes locks that nobody uses, and records that have expired. One client of a prefix does it. A lock's last
@@ -81,11 +83,12 @@ export class Sweeper {
 
   /** Goes on where the last sweep stopped. So the cost follows how many records expire, not how many there are. */
   private async sweepRecords(start: string): Promise<void> {
-    let pages = 0;
+    let budget = RECORD_BUDGET;
     for await (const names of this.backend.list(start, this.sweptTo[start])) {
       const deleted = await this.deleteExpired(names);
       this.sweptTo[start] = names.at(-1) as string;
-      if (++pages >= LEAST_PAGES && deleted < names.length * EXPIRED_SHARE) return;
+      budget += deleted * BUDGET_PER_EXPIRED - Math.max(names.length, LEAST_PAGE_COST);
+      if (budget <= 0) return;
     }
     this.sweptTo[start] = '';
   }

@@ -43,14 +43,20 @@ export class RowWriter {
       const took = now() - sentAt;
       const locks = lost >= RACES || (lost > 0 && took > DISTANT && took < STALL_LIMIT);
       if (!locks || open.size === 0) continue;
-      if (!(await this.applyUnderLock(session, open))) return open.forEach((batch) => batch.retry(0));
+      const missing = [...open.keys()].filter((name) => !reading.rows.has(name));
+      if (!(await this.applyUnderLock(session, open, missing)))
+        return open.forEach((batch) => batch.retry(0));
       changes = [];
     }
   }
 
   /** Gives false if nothing was written because the session has ended, as it does when this process stalls. */
-  private async applyUnderLock(session: Session, open: Map<string, DocumentBatch>): Promise<boolean> {
-    const reading = await this.table.lock(session, [...open.keys()]).catch((error: unknown) => {
+  private async applyUnderLock(
+    session: Session,
+    open: Map<string, DocumentBatch>,
+    missing: string[],
+  ): Promise<boolean> {
+    const reading = await this.table.lock(session, [...open.keys()], missing).catch((error: unknown) => {
       if (!session.closed) throw error;
     });
     if (!reading) return false;

@@ -99,12 +99,12 @@ export class Table {
     return toReading(results, version);
   }
 
-  /** Reads rows, which it makes if they are missing, and leaves them locked. `writeAndUnlock` must follow. */
-  async lock(session: Session, names: readonly string[]): Promise<Reading> {
+  /** Reads rows and leaves them locked. It first makes those of `missing`. `writeAndUnlock` must follow. */
+  async lock(session: Session, names: readonly string[], missing: readonly string[]): Promise<Reading> {
     const { sql } = this;
     const select = `${this.select(names, '-1')} ORDER BY name FOR UPDATE`;
     const script = this.withClock([
-      ...this.create(names),
+      ...this.create(missing),
       sql.begin,
       sql.stallLimit.set,
       select,

@@ -105,7 +105,7 @@ export function describeSqlFaults(database: SqlDatabase) {
       bench.later(() => stalled.close());
       await stalled.connect();
       const names = [`${toHex(bench.prefix())}fd${toHex('k')}`];
-      await new Table(database.dialect()).lock(stalled, names);
+      await new Table(database.dialect()).lock(stalled, names, names);
 
       const startedAt = performance.now();
       await engine.withLock('k', () => undefined);

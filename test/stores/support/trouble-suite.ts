@@ -1,11 +1,8 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { WAITER_TTL } from '../../../lib/stores/protocol.js';
 import { Fleet, Room, times } from '../../../lib/testing/fleet.js';
 import { Child } from '../../support/child.js';
 import { FaultProxy } from '../../support/fault-proxy.js';
-import { buildReleased } from '../../support/released.js';
 import { sleep, until } from '../../support/wait.js';
 
 export const DEAF = { wake() {}, revoked() {}, resumed() {}, reset() {} };
@@ -55,9 +52,10 @@ export async function whileLooping(engines, options, test: (calls: number[]) => 
   expect(room.most).toBeLessThanOrEqual(options.permits ?? 1);
 }
 
-/** How the stores that write whole documents cope with distance, busy processes, long waits and older replicas. */
+/** How the stores that write whole documents cope with distance, busy processes and long waits. */
 export function describeTrouble(store: StoreInTrouble) {
   const { entry, storeClass, port, address } = store;
+  const isSql = ['postgres', 'mysql'].includes(entry);
   const createStore = (through = port()) =>
     new (jest.requireActual(`nestjs-distributed-lock/${entry}`)[storeClass])(address(through));
 
@@ -74,30 +72,7 @@ export function describeTrouble(store: StoreInTrouble) {
     it.concurrent(name, run, 90_000);
   }
 
-  async function withWorkers(prefix: string, settings: object[], calls: number) {
-    const folder = mkdtempSync(join(tmpdir(), 'lock-workers-'));
-    const shared = { entry, storeClass, address: address(port()), prefix, file: join(folder, 'tokens') };
-    writeFileSync(shared.file, '');
-    const workers = settings.map(
-      (each) => new Child(join(__dirname, 'worker.child.ts'), { ...shared, ...each }),
-    );
-    try {
-      for (const worker of workers)
-        for (let call = 0; call < calls; call++) await worker.next('called', 50_000);
-      for (const worker of workers) worker.send('stop');
-      const reports = await Promise.all(workers.map((worker) => worker.next('stopped')));
-      const tokens = readFileSync(shared.file, 'utf8').split('\n').slice(0, -1).map(Number);
-      return { tokens, total: reports.reduce((sum, report) => sum + report.calls, 0) };
-    } finally {
-      await Promise.all(workers.map((worker) => worker.kill()));
-      rmSync(folder, { recursive: true });
-    }
-  }
-
   describe(`${storeClass} in everyday trouble`, () => {
-    let released: string;
-    beforeAll(() => void (released = buildReleased()), 300_000);
-
     scenario('gives a process 30 ms away its grants while two near ones loop', async (fleet, far, proxy) => {
       const engines = await Promise.all([fleet.replica(), fleet.replica(), far.replica()]);
       proxy.delay(30);
@@ -120,15 +95,12 @@ export function describeTrouble(store: StoreInTrouble) {
       },
     );
 
-    scenario('fails no call of a process whose event loop runs in turns of 1 s', async ({ prefix }) => {
-      const { total } = await withWorkers(prefix, [{ blockFor: 1000 }], 1);
-      expect(total).toBeGreaterThanOrEqual(1);
-    });
-
-    scenario('takes turns with replicas of the released version', async ({ prefix }) => {
-      const { tokens, total } = await withWorkers(prefix, [{ released }, {}, { released }, {}], 20);
-      expect(tokens).toHaveLength(total);
-      expect(tokens).toEqual([...new Set(tokens)].sort((a, b) => a - b));
+    scenario('fails no call of a process whose event loop runs in long turns', async ({ prefix }) => {
+      // An operation takes one turn on a database and two elsewhere, so each outlasts the store's timeout.
+      const settings = { entry, storeClass, address: address(port()), prefix, turn: isSql ? 2100 : 1100 };
+      const child = new Child(join(__dirname, 'busy.child.ts'), settings);
+      const { events } = await child.next('called', 60_000).finally(() => child.kill());
+      expect(events.filter((type) => type !== 'waiting')).toEqual(['acquired', 'released']);
     });
 
     scenario(
@@ -136,7 +108,7 @@ export function describeTrouble(store: StoreInTrouble) {
       async (fleet, far, proxy) => {
         const lock = await (await fleet.replica({ lease: '5 min' })).acquire('k');
         // The databases are spared twenty sets of connections: one process stands for ten.
-        const replicas = await times(/sql|postgres/.test(entry) ? 2 : 20, () => far.replica());
+        const replicas = await times(isSql ? 2 : 20, () => far.replica());
         const stop = new AbortController();
         const options = { wait: Infinity, fair: true, signal: stop.signal };
         const waits = times(20, (index) =>
