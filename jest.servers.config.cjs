@@ -4,6 +4,6 @@ module.exports = {
   testRegex: '/test/(stores|integrations)/.*\\.spec\\.ts$',
   testPathIgnorePatterns: [],
   testTimeout: 60_000,
-  // One spec at a time, so that two installations never race.
-  maxWorkers: 1,
+  // Each has servers of its own, and some need a whole core at times.
+  maxWorkers: 2,
 };

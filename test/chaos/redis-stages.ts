@@ -7,8 +7,8 @@ import { sleep, until } from '../support/wait.js';
 import { clock, type FaultRecord, KEYS, LEASE } from './history.js';
 import { type Faults, freeze, type Scene, type Stage } from './stage.js';
 
-/** What stays on purpose: the job's records, a bound on the clock of a primary with replicas, and the app's data. */
-const STAYS = /^lock:\{%record:|^lock:clock:|^cache:/;
+/** What stays on purpose: the job's records, a bound on the clock of a primary with replicas, whose turn it is to sweep, and the app's data. */
+const STAYS = /^lock:\{%record:|^lock:(clock|sweep):|^cache:/;
 
 const connectionNameOf = (index: number) => `chaos-worker-${index}`;
 const serversOf = (nodes: RedisNode[]) => nodes.map(({ server }) => server);

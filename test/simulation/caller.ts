@@ -91,8 +91,9 @@ export class Caller {
     world.reached.add(`a scope: ${outcome}`);
     if (![plan.throws ? 'threw' : 'resolved', 'LOCK_LOST'].includes(outcome))
       world.object('outcome', `a scope of ${name} ended with ${outcome}`);
+    if (!scope.committed) return;
     if (heir) heir.kept.push(...scope.kept);
-    else if (scope.committed) this.safety.committed(scope);
+    else this.safety.committed(scope);
   }
 
   private async call(

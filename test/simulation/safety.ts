@@ -105,11 +105,11 @@ export class Safety {
 
   private checkOnce(call: Call) {
     const [key] = call.keys;
-    for (const { name, plan, outcome, leftAt, keptBy, process, ...earlier } of this.entered) {
+    for (const { name, plan, outcome, leftAt, keptBy, ...earlier } of this.entered) {
       if (plan.via !== 'runOnce' || earlier.keys[0] !== key || outcome !== 'resolved') continue;
       let committed = true;
       for (let scope = keptBy; scope; scope = scope.within) committed &&= scope.committed === true;
-      const marked = committed && this.keepsPromises && process.faults.length === 0 && !forgotten(call, key);
+      const marked = committed && this.keepsPromises;
       // It looked for the mark before it entered, so a mark that was live until now has been seen.
       if (marked && this.world.now < leftAt + plan.remember - 1)
         this.world.object('once', `${call.name} ran, although ${name} had succeeded`);
@@ -118,7 +118,7 @@ export class Safety {
 
   private checkMinHold(call: Call, rival: Call, key: string) {
     const { options, throws } = rival.plan;
-    const promised = rival.outcome === 'resolved' && !throws && !rival.caller && !rival.scope;
+    const promised = rival.heldToTheEnd && !throws && !rival.caller && !rival.scope;
     if (!promised || rival.process.faults.length > 0 || sameHold(call, rival, key)) return;
     if (this.world.now < rival.enteredAt + (options.minHold ?? 0) * 0.99 - 1)
       this.world.object('minHold', `${call.name} entered ${key} within the minHold of ${rival.name}`);

@@ -128,8 +128,9 @@ export class Service {
       (to - from - clock.stalledFor(from, to)) * 0.99 > limit + lag;
     const object = (what: string) => this.world.object('deadline', `${name} ${what}`);
 
-    if (!resumes && late(startedAt, waitEnd(call), plan.options.wait + STORE_TIMEOUT))
-      object('waited too long');
+    // A call that runs once reads its mark after the wait, and tries that again for a store timeout.
+    const patience = plan.via === 'runOnce' ? 3 * STORE_TIMEOUT : STORE_TIMEOUT;
+    if (!resumes && late(startedAt, waitEnd(call), plan.options.wait + patience)) object('waited too long');
     if (late(cancelledAt, waitEnd(call), 2 * STORE_TIMEOUT)) object('waited long after it was cancelled');
     if (!plan.handOff && plan.via !== 'runOnce' && late(leftAt, endedAt, 2 * STORE_TIMEOUT))
       object('ended long after its body');

@@ -1,6 +1,6 @@
 import { Author } from './author.js';
 import type { Random } from './random.js';
-import { ALL_FAULTS, type Fault, LONG_LEASE, type Scenario } from './scenario.js';
+import { ALL_FAULTS, type Fault, LONG_LEASE, type Scenario, type Step } from './scenario.js';
 
 type Cast = Pick<Scenario, 'callers'> & Partial<Scenario>;
 
@@ -50,6 +50,23 @@ const THEMES = {
     callers: [...author.callers(1, 2, () => author.scope(0)), ...author.callers(1, 2, () => author.plain())],
   }),
 
+  /** Calls and scopes inside one another, which all want one key and have the time to get it. */
+  nesting(author: Author): Cast {
+    const { random } = author;
+    const step = (depth: number): Step => {
+      const inner = depth < 3 ? random.several(depth === 0 ? 2 : 0, 2, () => step(depth + 1)) : [];
+      if (inner.length > 0 && random.chance(0.45)) return { ...author.scope(2), steps: inner };
+      const call = author.call(2);
+      const options = {
+        ...call.options,
+        wait: 3 * author.time('lasts'),
+        keepUntilCommit: random.chance(0.7),
+      };
+      return { ...call, keys: random.pick([['a'], ['a'], ['a', 'b']]), options, nested: inner };
+    };
+    return { callers: [{ process: 0, steps: [step(0)] }, ...author.callers(1, 1, () => author.plain())] };
+  },
+
   once: (author: Author): Cast => ({ callers: author.callers(2, 5, () => author.once(0)) }),
 
   handOff: (author: Author): Cast => ({
@@ -77,7 +94,8 @@ const THEMES = {
 export type Theme = keyof typeof THEMES;
 export const THEME_NAMES = Object.keys(THEMES) as Theme[];
 const WEIGHTS = {
-  mixed: 34,
+  mixed: 28,
+  nesting: 6,
   queue: 15,
   fair: 9,
   absence: 3,

@@ -1,8 +1,7 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { blockEventLoop } from '../../support/wait.js';
+import { oneAtATime } from '../../support/one-at-a-time.js';
 
 export interface Recipe {
   /** The file to find: a program, or something else that a package brings. */
@@ -27,31 +26,6 @@ const APT_INSTALL = `
   fi
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=300 "$@"`;
-
-/** Two specs run at once, and two installations must not. The lock is a file with its owner's process id. */
-function oneAtATime(install: () => unknown) {
-  const lock = join(tmpdir(), 'lock-tests-install');
-  for (;;) {
-    try {
-      writeFileSync(lock, String(process.pid), { flag: 'wx' });
-      break;
-    } catch (error) {
-      if (error.code !== 'EEXIST') throw error;
-    }
-    blockEventLoop(500);
-    try {
-      // Signal 0 only asks whether the process exists.
-      process.kill(Number(readFileSync(lock, 'utf8')) || process.pid, 0);
-    } catch (error) {
-      if (error.code === 'ESRCH') rmSync(lock, { force: true });
-    }
-  }
-  try {
-    install();
-  } finally {
-    rmSync(lock, { force: true });
-  }
-}
 
 /**
  * Gives the path of a program, which it first installs if need be. It blocks: call it at the top of a spec or
@@ -79,6 +53,7 @@ export function findOrInstall({ name, folders = [], apt, conda, cache = name }: 
     if (!packages || spawnSync(manager, ['--version']).error) continue;
     process.stderr.write(`Found no ${name}. Installing ${packages.join(', ')} with ${manager}.\n`);
     oneAtATime(
+      'install',
       () => find() ?? spawnSync(command[0], [...command.slice(1), ...packages], { stdio: ['inherit', 2, 2] }),
     );
   }
