@@ -2,7 +2,7 @@ import { MemoryLockStore } from 'nestjs-distributed-lock/core';
 import { nextStep } from '../../lib/engine/keys/policy.js';
 import { EXCLUSIVE, READ as READER } from '../../lib/stores/protocol.js';
 import { times } from '../../lib/testing/fleet.js';
-import { deferred, sleep, until } from '../support/wait.js';
+import { deferred, until } from '../support/wait.js';
 import { answeringLate, useFleets, watch } from './support.js';
 
 const newFleet = useFleets();
@@ -48,13 +48,14 @@ describe('within one turn', () => {
   it('never refuses a read from elsewhere while workers in a loop only read', async () => {
     const [app, other] = await newFleet().trio();
     let refused = 0;
+    const write = app.withLock('k', () => undefined);
     await Promise.all([
-      app.withLock('k', () => undefined),
+      write,
       times(8, async () => {
         for (let call = 0; call < 10; call++) {
           const read = () =>
             other.withLock('k', () => undefined, { ...READ, wait: 0 }).catch(() => refused++);
-          await app.withLock('k', () => sleep(1).then(read), READ);
+          await app.withLock('k', () => write.then(read), READ);
         }
       }),
     ]);

@@ -162,3 +162,31 @@ it.each([true, false])(
     expect(room.most).toBe(1);
   },
 );
+
+it('leaves no RunOnce mark for a body that ends after its transaction has rolled back', async () => {
+  const app = await newFleet().replica();
+  const [started, finish] = [deferred(), deferred()];
+  let slow;
+  const transaction = app.deferRelease(async () => {
+    slow = app.runOnce('k', () => (started.resolve(), finish.promise));
+    await started.promise;
+    throw new Error('rolled back');
+  });
+  await expect(transaction).rejects.toThrow('rolled back');
+  finish.resolve();
+  await slow;
+  await expect(app.runOnce('k', () => 'retried')).resolves.toBe('retried');
+});
+
+it('allows any number of scopes that each start the next', async () => {
+  const app = await newFleet().replica();
+  const done = deferred();
+  const step = (left) =>
+    app.deferRelease(async () => {
+      await null;
+      if (left === 0) done.resolve();
+      else step(left - 1).catch(done.resolve);
+    });
+  await step(20_000);
+  await expect(done.promise).resolves.toBeUndefined();
+});

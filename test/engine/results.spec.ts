@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { readTicket, writeTicket } from '../../lib/engine/calls/ticket.js';
+import { blockEventLoop } from '../support/wait.js';
 import { useFleets } from './support.js';
 
 const newFleet = useFleets();
@@ -71,6 +72,13 @@ describe('handOff', () => {
     await expect(app.deferRelease(async () => (await app.acquire('kept')).handOff({ ttl }))).rejects.toThrow(
       /keepUntilCommit/,
     );
+  });
+
+  it('gives no ticket for an expired lock that its abort listener releases', async () => {
+    const lock = await (await newFleet().replica()).acquire('k', { lease: 100 });
+    lock.signal.addEventListener('abort', () => void lock.release());
+    blockEventLoop(120);
+    await expect(lock.handOff({ ttl })).rejects.toMatchObject({ code: 'LOCK_LOST' });
   });
 
   it('works inside withLock, and keeps a local waiter out', async () => {

@@ -106,6 +106,45 @@ describe('in virtual time', () => {
     await Promise.all(loops);
   });
 
+  it('a grant from a hint survives the loss of the reply to its first renewal', async () => {
+    const store = answeringLate(new MemoryLockStore(), () => (delays.length > 0 ? delays.pop() : 0));
+    const delays = [];
+    const [app, other] = await newFleet({ ...store, clock: new MemoryLockStore().clock }).trio();
+    const blocker = await other.acquire('k');
+    const call = watch(app.withLock('k', () => new Promise((resolve) => setTimeout(resolve, 1700))));
+    await jest.advanceTimersByTimeAsync(10);
+    delays.push(60_000, 0);
+    void blocker.release();
+    await jest.advanceTimersByTimeAsync(3000);
+    expect([call.outcome, count(app, 'renew')]).toEqual(['resolved', 2]);
+  });
+
+  it('one ping that hangs does not open the breaker while locks work', async () => {
+    const memory = new MemoryLockStore();
+    let pings = 0;
+    const ping = () => (++pings === 2 ? new Promise<void>(() => undefined) : Promise.resolve());
+    const connect = (context) => ({ ...memory.connect(context), ping });
+    const app = await newFleet({ connect, clock: memory.clock }).replica();
+    const events = [];
+    app.events.subscribe(({ type }) => type.startsWith('store') && events.push(type));
+    const check = watch(app.ping());
+    for (let step = 0; step < 10; step++) {
+      await app.withLock('k', () => undefined);
+      await jest.advanceTimersByTimeAsync(300);
+    }
+    expect([check.outcome, events]).toEqual(['LOCK_UNAVAILABLE', []]);
+  });
+
+  it('runOnce ends within wait plus 2 s when the store goes silent after the grant', async () => {
+    const app = await newFleet().replica();
+    app.wire.fault = ({ type }) => (type === 'acquire' ? undefined : 'drop');
+    const call = watch(app.runOnce('k', () => undefined, { wait: 0 }));
+    await jest.advanceTimersByTimeAsync(2000);
+    expect(call.outcome).toBe('LOCK_UNAVAILABLE');
+    app.wire.fault = () => undefined;
+    await jest.advanceTimersByTimeAsync(3000);
+  });
+
   it('a hold whose renewals fail shortly before maxHold has expired', async () => {
     const app = await newFleet().replica();
     const { signal } = await app.acquire('k', { lease: 1500, maxHold: 1950 });
@@ -130,4 +169,15 @@ it('tells a key that the store refuses from an outage', async () => {
   const connect = (context) => ({ ...memory.connect(context), execute: (_, answer) => answer(0, refusal) });
   const app = await newFleet({ connect }).replica();
   await expect(app.acquire('k')).rejects.toMatchObject({ code: 'LOCK_UNAVAILABLE', reason: 'key' });
+});
+
+it('runs no body after its signal has aborted, although the abort made room for it', async () => {
+  const app = await newFleet().replica();
+  const cancel = new AbortController();
+  const { signal } = cancel;
+  const outer = await app.acquire('k');
+  await outer.run(() => app.acquire('k', { mode: 'read' }));
+  const calls = outer.run(() => [app.acquire('k', { signal }), app.acquire('k', { mode: 'read', signal })]);
+  cancel.abort();
+  expect((await Promise.allSettled(calls)).map(({ status }) => status)).toEqual(['rejected', 'rejected']);
 });

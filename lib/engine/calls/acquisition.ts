@@ -19,8 +19,8 @@ export class Acquisition implements KeyTaker, WaiterOwner, ScopedCall {
   readonly timers: Timers;
   /** The holds around the caller. */
   private readonly frame: Frame | undefined;
-  /** Kept only inside a scope, where a waiter may have to move. */
-  private waiters: Waiter[] | undefined = undefined;
+  /** Set only inside a scope, where a waiter may have to move. */
+  private scoped: { waiters: Map<string, Waiter>; untrack: () => void } | undefined = undefined;
 
   /** Both callbacks run in the caller's async context, whoever passed the lock on. */
   constructor(
@@ -37,21 +37,26 @@ export class Acquisition implements KeyTaker, WaiterOwner, ScopedCall {
   start(): void {
     const { services, call } = this;
     services.activeCalls.add();
-    if (this.scope) for (const { waiting } of this.scope.chain()) waiting.add(this);
+    if (this.scope) this.scoped = { waiters: new Map(), untrack: this.scope.track(this, call.keys) };
     if (services.events.observed) services.events.emit(call.waiting());
     if (++services.waitingCalls <= MAX_WAITING_CALLS) return this.attempt();
     const message = `No lock can be taken, because ${MAX_WAITING_CALLS} calls are already waiting in this process.`;
     this.fail(new LockUnavailableError(message, call.keys, 'overload'));
   }
 
-  take(key: string, once: boolean, admitted: (hold: Hold) => void, refused: (error: unknown) => void): void {
+  take(
+    key: string,
+    asksOnce: boolean,
+    admitted: (hold: Hold) => void,
+    refused: (error: unknown) => void,
+  ): void {
     const { signal } = this.call;
     if (signal?.aborted) return refused(signal.reason);
     const enclosing = this.enclosingHold(key);
     const objection = enclosing ? this.objectionToReentry(key) : this.objection();
     if (objection) return refused(objection);
-    const waiter = new Waiter(this, key, once, admitted, refused);
-    if (this.scope) (this.waiters ??= []).push(waiter);
+    const waiter = new Waiter(this, key, asksOnce, admitted, refused);
+    this.scoped?.waiters.set(key, waiter);
     waiter.start(enclosing ?? this.services.keys.open(key));
   }
 
@@ -59,11 +64,9 @@ export class Acquisition implements KeyTaker, WaiterOwner, ScopedCall {
     return this.enclosingHold(key) ?? this.services.keys.open(key);
   }
 
-  findPlacesAgain(): void {
-    for (const waiter of this.waiters ?? []) {
-      const hold = waiter.place && this.enclosingHold(waiter.key);
-      if (hold) waiter.findPlaceAgain(hold);
-    }
+  findPlaceAgain(key: string): void {
+    const hold = this.enclosingHold(key);
+    if (hold) this.scoped?.waiters.get(key)?.moveInto(hold);
   }
 
   isBusyLocally(key: string): boolean {
@@ -98,9 +101,13 @@ export class Acquisition implements KeyTaker, WaiterOwner, ScopedCall {
   private enter(holds: Hold[]): void {
     const { services, call, timers } = this;
     const time = timers.now();
+    if (call.signal?.aborted) {
+      void giveBack(holds, timers);
+      return this.fail(call.signal.reason);
+    }
     // The bodies that came before may have blocked the event loop, and one key may expire in the wait for another.
     for (const { grant, parent } of holds) {
-      if (grant.isUnprovenAt(time)) return this.enterAfterProof(grant, holds);
+      if (grant.isUnprovenAt(time)) return void grant.prove().then(() => this.enter(holds));
       const loss = grant.enforceDeadline(time) ?? parent?.owner?.loss;
       if (!loss) continue;
       void giveBack(holds, timers);
@@ -114,11 +121,6 @@ export class Acquisition implements KeyTaker, WaiterOwner, ScopedCall {
     if (events.observed) events.emit(call.acquired(handle.token, time));
     if (events.aroundBody) events.aroundBody(call.id, () => this.entered(handle));
     else this.entered(handle);
-  }
-
-  private enterAfterProof(grant: Hold['grant'], holds: Hold[]): void {
-    const caller = new Continuation();
-    grant.afterProof(() => caller.resume((same) => this.enter(same), holds));
   }
 
   /** In a release scope, the scope keeps the holds that are new to it, and the call runs nested in those. */
@@ -148,7 +150,7 @@ export class Acquisition implements KeyTaker, WaiterOwner, ScopedCall {
   private finish(): void {
     this.services.waitingCalls--;
     this.services.activeCalls.done();
-    if (this.scope) for (const { waiting } of this.scope.chain()) waiting.delete(this);
+    this.scoped?.untrack();
   }
 
   /** The innermost hold that a call for `key` re-enters: one around the caller, or one that a scope keeps. */

@@ -1,9 +1,11 @@
 import type { Lock } from '../../lock.js';
+import type { Loss } from '../keys/confirmations.js';
 import type { Hold } from './hold.js';
 
 /** What a call chain needs to know of the locks that it is inside of. */
 export interface EnteredLock extends Lock {
   readonly released: boolean;
+  readonly loss: Loss | undefined;
   /** One for each of `keys`. */
   readonly holds: readonly Hold[];
   confirm(): Promise<void>;

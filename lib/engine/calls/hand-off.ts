@@ -4,8 +4,10 @@ import type { HandOffOptions } from '../../lock.js';
 import { checkOptionNames } from '../../option-checks.js';
 import { MIN_LEASE, READ } from '../../stores/protocol.js';
 import { modeOf } from '../../terms.js';
+import type { Loss } from '../keys/confirmations.js';
 import type { Call } from './call.js';
 import type { EnteredLock } from './frame.js';
+import { lostError } from './hold.js';
 import type { CallServices } from './services.js';
 import { writeTicket } from './ticket.js';
 
@@ -21,8 +23,10 @@ export async function handOff(
   const { permits, fair } = call.terms;
   const objection = store.whyUnsupported?.({ mode: modeOf(permits), fair, handOff: true }) ?? whyShared(lock);
   if (objection) throw new LockUsageError(objection);
-  // Releasing a lost lock rejects with its loss.
-  if (!lock.held) await lock.release();
+  if (!lock.held) {
+    await lock.release();
+    throw lostError(call.keys, lock.loss as Loss);
+  }
 
   const grants = new Map(lock.holds.map(({ grant }) => [grant.key, grant.id]));
   // The grants end first, so that the release of the holds neither frees them nor passes them on.

@@ -55,6 +55,7 @@ export class Handle implements InterruptibleLock, EnteredLock, HoldOwner, Alarm 
     if (!this.released) this.enforceDeadlines(this.services.timers.now());
     if (!this.controller) {
       this.controller = new AbortController();
+      for (const { grant } of this.holds) grant.watch();
       if (this.loss) this.controller.abort(lostError(this.keys, this.loss));
     }
     return this.controller.signal;
@@ -114,7 +115,7 @@ export class Handle implements InterruptibleLock, EnteredLock, HoldOwner, Alarm 
     const time = services.timers.now();
     if (!this.released) {
       for (const { grant } of holds)
-        if (grant.isUnprovenAt(time)) return grant.afterProof(() => this.end(verdict));
+        if (grant.isUnprovenAt(time)) return void grant.prove().then(() => this.end(verdict));
       // Before `released` is read again, since those who hear of a loss may release the lock themselves.
       this.enforceDeadlines(time);
     }
@@ -159,10 +160,8 @@ export class Handle implements InterruptibleLock, EnteredLock, HoldOwner, Alarm 
   }
 
   private async proven(): Promise<void> {
-    for (const { grant } of this.holds) {
-      if (grant.isUnprovenAt(this.services.timers.now()))
-        await new Promise<void>((done) => grant.afterProof(done));
-    }
+    for (const { grant } of this.holds)
+      if (grant.isUnprovenAt(this.services.timers.now())) await grant.prove();
   }
 
   private conclude(endedAt: number): void {

@@ -17,7 +17,7 @@ export interface HoldOwner {
 /** A call that wants to enter a hold. */
 export interface NestedCall extends Linked<NestedCall> {
   readonly call: Call;
-  readonly once: boolean;
+  readonly asksOnce: boolean;
   admit(hold: Hold): void;
   refuse(error: unknown): void;
   turnAway(): void;
@@ -69,7 +69,7 @@ export class Hold implements Occupant {
     if (loss) return nested.refuse(lostError(keys, loss));
     if (!this.waiting?.size && this.hasRoomFor(nested)) return nested.admit(this.nest(terms.permits));
     (this.waiting ??= new List()).push(nested);
-    if (nested.once) nested.turnAway();
+    if (nested.asksOnce) nested.turnAway();
   }
 
   leave(nested: NestedCall): void {

@@ -12,7 +12,12 @@ export interface KeyTaker {
   readonly call: Call;
   readonly timers: Timers;
   /** The callbacks may run at once, and in any async context. */
-  take(key: string, once: boolean, admitted: (hold: Hold) => void, refused: (reason: unknown) => void): void;
+  take(
+    key: string,
+    asksOnce: boolean,
+    admitted: (hold: Hold) => void,
+    refused: (reason: unknown) => void,
+  ): void;
   /** Whether the call would have to wait for others of this process. */
   isBusyLocally(key: string): boolean;
 }

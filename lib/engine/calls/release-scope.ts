@@ -24,14 +24,14 @@ export interface ScopeOptions {
 
 /** A call inside a scope that has not entered yet. */
 export interface ScopedCall {
-  /** The scope has come to keep some keys, so the call may have to re-enter them instead of waiting for them. */
-  findPlacesAgain(): void;
+  /** A scope has come to keep `key`, so the call may have to re-enter it instead of waiting for it. */
+  findPlaceAgain(key: string): void;
 }
 
 export class Scope implements ReleaseScope {
-  open = true;
-  /** The calls that wait in this scope, or in one inside it. */
-  readonly waiting = new Set<ScopedCall>();
+  state: 'open' | 'committed' | 'rolled-back' = 'open';
+  /** For each key, the calls that wait for it in this scope or in one inside it. */
+  private readonly waiting = new Map<string, Set<ScopedCall>>();
   /** What is done at the commit, by name, while the locks are still held. */
   readonly atCommit = new Map<string, () => Promise<void>>();
   private readonly handles = new Set<Handle>();
@@ -42,21 +42,39 @@ export class Scope implements ReleaseScope {
   constructor(
     private readonly scopes: Scopes,
     readonly order: number,
-    private readonly outer: Scope | undefined,
+    private outer: Scope | undefined,
     private readonly joins: boolean,
     /** It comes from `deferRelease`, which also outlasts the transactions that begin and commit inside it. */
     private readonly keepsAll: boolean,
     private frame: Frame | undefined,
   ) {}
 
+  get open(): boolean {
+    return this.state === 'open';
+  }
+
   get holdsLocks(): boolean {
     return this.chain().some(({ handles }) => handles.size > 0);
+  }
+
+  /** The scope whose commit or rollback decides about work that began in this one. */
+  get decider(): Scope {
+    return this.state === 'committed' && this.joins && this.outer ? this.outer.decider : this;
   }
 
   /** This scope and those around it, innermost first, as far as they are open. */
   chain(): Scope[] {
     const outer = this.outer?.chain() ?? [];
     return this.open ? [this, ...outer] : outer;
+  }
+
+  /** Notes that `call` waits for `keys`. Gives the function that forgets it. */
+  track(call: ScopedCall, keys: readonly string[]): () => void {
+    const sets = this.chain().flatMap(({ waiting }) =>
+      keys.map((key) => waiting.get(key) ?? (waiting.set(key, new Set()).get(key) as Set<ScopedCall>)),
+    );
+    for (const calls of sets) calls.add(call);
+    return () => sets.forEach((calls) => calls.delete(call));
   }
 
   keeps(key: string): boolean {
@@ -71,6 +89,7 @@ export class Scope implements ReleaseScope {
     const chain = this.chain();
     let entry: Hold | undefined;
     let hold = chain.find((scope) => scope.keeps(key))?.holds.get(key);
+    // Going outward, a hold that none of these scopes keeps hides all that was found inside it.
     for (; hold && hold.depth > (own?.depth ?? -1); hold = hold.liveAncestor()) {
       const owner = hold.owner as Handle;
       entry = chain.some(({ handles }) => handles.has(owner)) ? (entry ?? hold) : undefined;
@@ -80,14 +99,15 @@ export class Scope implements ReleaseScope {
 
   keep(handle: Handle): void {
     const { waiting } = this.chain().at(-1) ?? this;
-    const moveWaitingCalls = (): void => [...waiting].forEach((call) => call.findPlacesAgain());
     this.handles.add(handle);
     for (const hold of handle.holds) {
-      this.holds.set(hold.grant.key, hold);
+      const { key } = hold.grant;
+      const moveWaitingCalls = (): void => waiting.get(key)?.forEach((call) => call.findPlaceAgain(key));
+      this.holds.set(key, hold);
       for (let outer = hold.liveAncestor(); outer; outer = outer.liveAncestor())
         outer.onEnd = moveWaitingCalls;
+      moveWaitingCalls();
     }
-    moveWaitingCalls();
   }
 
   run<T>(fn: () => T): T {
@@ -112,7 +132,9 @@ export class Scope implements ReleaseScope {
     const outer = this.outer?.chain() ?? [];
     const handles = [...this.handles];
     const tasks = committed ? [...this.atCommit] : [];
-    this.open = false;
+    this.state = committed ? 'committed' : 'rolled-back';
+    // Skipping the closed ones keeps a chain of scopes that each start the next from growing without end.
+    this.outer = outer[0];
     this.frame = undefined;
     this.handles.clear();
     this.holds.clear();

@@ -1,11 +1,13 @@
 import { parseDuration } from '../../duration.js';
 import { LockDuplicateError, LockUnavailableError } from '../../errors.js';
 import type { LockedFunction } from '../../lock.js';
+import { within } from '../../support/countdown.js';
 import type { Handle } from './handle.js';
 import { lostError } from './hold.js';
 import type { Scope } from './release-scope.js';
 import { lazyResultError } from './run-body.js';
 import type { CallServices } from './services.js';
+import { PATIENCE } from './waiter.js';
 
 const LONGEST_MEMORY = 400 * 86_400_000;
 /** However short the lease, a mark is tried for long enough to outlast a failover. */
@@ -29,27 +31,36 @@ export async function runOnce<T>(
   const { call, keys } = handle;
   const name = `once:${keys[0]}`;
   let result: T;
+  let started = false;
   try {
     const pending = scope?.chain().some(({ atCommit }) => atCommit.has(name));
-    if (pending || (await isMarked(services, name, handle))) {
+    const patience = call.until + PATIENCE - services.timers.now();
+    const marked = pending || (await within(services.timers, patience, isMarked(services, name, handle)));
+    call.signal?.throwIfAborted();
+    if (marked === true) {
       services.events.emit({ type: 'duplicate', ...call.facts() });
       throw new LockDuplicateError(keys);
     }
-    if (!handle.held) throw LockUnavailableError.causedBy(new Error('it did not answer in time'), keys);
+    if (marked === 'late' || !handle.held)
+      throw LockUnavailableError.causedBy(new Error('it did not answer in time'), keys);
+    started = true;
     result = await handle.run(async () => body(handle));
     const lazy = lazyResultError(result);
     if (lazy) throw lazy;
   } catch (error) {
     handle.dropMinHold();
-    await new Promise((ended) => handle.end(ended));
+    const ended = new Promise((resolve) => handle.end(resolve));
+    // A store that is failing would hold the caller past its deadline.
+    if (started || !(error instanceof LockUnavailableError)) await ended;
     throw error;
   }
 
   const mark = (): Promise<void> => writeMark(services, name, handle, remember);
-  const open = scope?.chain()[0];
-  if (open) open.atCommit.set(name, mark);
+  const decider = scope?.decider;
+  if (decider?.open) decider.atCommit.set(name, mark);
+  const marksNow = !decider || decider.state === 'committed';
   // The hold is confirmed beside the mark, so the caller need not wait for the release as well.
-  const outcomes = await Promise.allSettled(open ? [handle.release()] : [mark(), handle.confirm()]);
+  const outcomes = await Promise.allSettled(marksNow ? [mark(), handle.confirm()] : [handle.release()]);
   handle.end(() => undefined);
   if (outcomes.every(({ status }) => status === 'fulfilled')) return result;
   throw lostError(keys, handle.loss ?? { reason: 'unrecorded' }, result);

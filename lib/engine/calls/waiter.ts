@@ -41,7 +41,7 @@ export class Waiter implements WaitingCall, NestedCall, Alarm {
   constructor(
     private readonly owner: WaiterOwner,
     readonly key: string,
-    readonly once: boolean,
+    readonly asksOnce: boolean,
     private readonly resolve: (hold: Hold) => void,
     private readonly reject: (error: unknown) => void,
   ) {
@@ -55,13 +55,13 @@ export class Waiter implements WaitingCall, NestedCall, Alarm {
     if (!this.place) return;
     const { timers } = this.owner;
     const { until, signal } = this.call;
-    if (this.once) this.awaitStore(PATIENCE - Math.max(0, timers.now() - until));
+    if (this.asksOnce) this.awaitStore(PATIENCE - Math.max(0, timers.now() - until));
     else timers.set(this, until);
     if (signal) this.stopListening = onAbort(signal, () => this.giveUp(signal.reason));
   }
 
   /** Moves it if its call has come to hold the key in the meantime. Its time runs on. */
-  findPlaceAgain(hold: Hold): void {
+  moveInto(hold: Hold): void {
     if (!this.place || this.place === hold) return;
     this.place.leave(this);
     this.waitIn(hold);

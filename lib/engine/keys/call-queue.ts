@@ -8,7 +8,7 @@ import type { Request } from './request.js';
 export interface WaitingCall extends Linked<WaitingCall> {
   readonly terms: Terms;
   /** It asks once, and takes no place in the store's queue. */
-  readonly once: boolean;
+  readonly asksOnce: boolean;
   /** The id of the handed-off grant that it takes over. */
   readonly resume: string | undefined;
   /** Set by the key while the call waits there. */
@@ -39,6 +39,6 @@ export class CallQueue {
     readonly lease: number,
     /** `EXCLUSIVE` for writers and readers alike, since an exclusive grant can serve both. */
     readonly permits: number,
-    readonly once: boolean,
+    readonly asksOnce: boolean,
   ) {}
 }

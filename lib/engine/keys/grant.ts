@@ -56,7 +56,8 @@ export class Grant<Queue = unknown> implements GrantView, LeaseHolder, Linked<Gr
   private readonly inDoubt: boolean;
   private reviewTime = Infinity;
   private confirmTime = Infinity;
-  private awaitingProof: (() => void)[] | undefined = undefined;
+  /** A holder listens to its signal. */
+  private watched = false;
 
   constructor(
     private readonly owner: GrantOwner<Queue>,
@@ -97,9 +98,19 @@ export class Grant<Queue = unknown> implements GrantView, LeaseHolder, Linked<Gr
     return this.state === 'provisional' && time >= this.lease.deadline;
   }
 
-  /** Runs `task` once the first renewal of a provisional grant has been answered, or the grant is lost. */
-  afterProof(task: () => void): void {
-    (this.awaitingProof ??= []).push(task);
+  /** Renews an unproven grant. Afterwards it is held or lost. */
+  prove(): Promise<void> {
+    return new Promise((resolve) => {
+      this.lease.renew(() => {
+        this.enforceDeadline(this.owner.services.timers.now());
+        resolve();
+      });
+    });
+  }
+
+  watch(): void {
+    this.watched = true;
+    this.setAlarm();
   }
 
   /** Declares the grant lost if its deadline has passed, and gives the loss. Timers are late after a pause. */
@@ -149,7 +160,10 @@ export class Grant<Queue = unknown> implements GrantView, LeaseHolder, Linked<Gr
     this.setAlarm();
   }
 
-  /** Asks the store about the calls that have ended, after `delay`. If it cannot be reached, they count as held. */
+  /**
+   * Asks the store about the calls that have ended, after `delay`. If it cannot be reached they count as held,
+   * because the deadline had not passed when they ended.
+   */
   confirm(delay: number): void {
     if (delay === 0) return this.owner.services.transport.beforeFlush(() => this.askForConfirmation());
     this.confirmTime = Math.min(this.confirmTime, this.owner.services.timers.now() + delay);
@@ -172,10 +186,7 @@ export class Grant<Queue = unknown> implements GrantView, LeaseHolder, Linked<Gr
     this.state = 'lost';
     const loss = (this.loss = { reason });
     if (reason === 'max-hold' || reason === 'shutdown') this.lease.stopRestoring();
-    const announce = (): void => {
-      for (const hold of this.occupants.toArray()) hold.grantLost(loss);
-      this.endProof();
-    };
+    const announce = (): void => this.occupants.toArray().forEach((hold) => hold.grantLost(loss));
     this.owner.review(this);
     if (reason === 'removed') return this.explainRemoval(announce);
     this.askForConfirmation();
@@ -201,9 +212,12 @@ export class Grant<Queue = unknown> implements GrantView, LeaseHolder, Linked<Gr
 
   ring(time: number): void {
     const { timers } = this.owner.services;
-    // The answer to the first renewal may be waiting unread, so the event loop gets one more pass.
-    if (this.isUnprovenAt(time)) return timers.clock.defer(() => void this.enforceDeadline(timers.now()));
-    this.enforceDeadline(time);
+    if (time >= this.lossTime()) {
+      // The answer to the first renewal may be waiting unread, so the event loop gets one more pass.
+      if (this.state === 'provisional')
+        return timers.clock.defer(() => void this.enforceDeadline(timers.now()));
+      this.enforceDeadline(time);
+    }
     if (time >= this.confirmTime) this.askForConfirmation();
     if (time >= this.reviewTime) this.owner.review(this);
     if (time >= this.lease.renewAt && this.state !== 'released') this.lease.renew();
@@ -213,8 +227,7 @@ export class Grant<Queue = unknown> implements GrantView, LeaseHolder, Linked<Gr
   setAlarm(): void {
     const { timers } = this.owner.services;
     if (this.state === 'released') return timers.clear(this);
-    const deadline = this.loss ? Infinity : this.lease.deadline;
-    timers.set(this, Math.min(deadline, this.lease.renewAt, this.reviewTime, this.confirmTime));
+    timers.set(this, Math.min(this.lossTime(), this.lease.renewAt, this.reviewTime, this.confirmTime));
   }
 
   /** A provisional grant takes a late answer too, since nobody has been told that its deadline has passed. */
@@ -228,13 +241,13 @@ export class Grant<Queue = unknown> implements GrantView, LeaseHolder, Linked<Gr
   renewalEnded(failure: StoreFailure | undefined): void {
     const { timers, events } = this.owner.services;
     const { key, terms } = this;
+    const routine = this.state === 'held';
+    if (this.state === 'provisional' && !failure) this.state = 'held';
     this.setAlarm();
-    if (this.enforceDeadline(timers.now()) || this.state === 'released') return;
+    if (this.state === 'held') this.enforceDeadline(timers.now());
+    if (this.loss || this.state === 'released') return;
     if (failure) events.emit({ type: 'renewal-failed', error: failure, key, name: terms.name });
-    else if (this.state === 'provisional') {
-      this.state = 'held';
-      this.endProof();
-    } else if (events.observed) events.emit({ type: 'renewed', key, name: terms.name });
+    else if (routine && events.observed) events.emit({ type: 'renewed', key, name: terms.name });
   }
 
   /** Tells the store where the grant stands, learns whether it still has it, and extends it by `lease`. */
@@ -271,8 +284,12 @@ export class Grant<Queue = unknown> implements GrantView, LeaseHolder, Linked<Gr
     return { type: 'release', key, id, token, keep, bar, handOff };
   }
 
-  private endProof(): void {
-    for (const task of this.awaitingProof?.splice(0) ?? []) task();
+  /** When its alarm declares it lost. While no holder is looking, a provisional grant gets a lease to prove itself. */
+  private lossTime(): number {
+    if (this.loss) return Infinity;
+    return this.state === 'provisional' && !this.watched
+      ? this.turnEnd + this.lease.length
+      : this.lease.deadline;
   }
 
   private askForConfirmation(evenIfNoneEnded = false): void {

@@ -101,8 +101,8 @@ export class KeyState implements RequestOwner<CallQueue>, GrantOwner<CallQueue>,
   }
 
   callersBehind(request: Request<CallQueue>): number {
-    const { once, calls, requests } = request.queue;
-    if (once) return 0;
+    const { asksOnce, calls, requests } = request.queue;
+    if (asksOnce) return 0;
     return request === requests[0] ? Math.max(1, calls.size - requests.length + 1) : 1;
   }
 
@@ -126,7 +126,7 @@ export class KeyState implements RequestOwner<CallQueue>, GrantOwner<CallQueue>,
 
   requestRefused({ queue, idle }: Request<CallQueue>, retryIn: number): void {
     this.storeAnswered();
-    if (queue.once) return queue.calls.first?.turnAway();
+    if (queue.asksOnce) return queue.calls.first?.turnAway();
     this.pollWithin(idle ? retryIn : Math.min(retryIn, POLL_INTERVAL));
     this.dismissOverdue(queue);
   }
@@ -178,14 +178,14 @@ export class KeyState implements RequestOwner<CallQueue>, GrantOwner<CallQueue>,
   }
 
   /** Calls that could pass a grant among themselves share a queue. Any other asks the store on its own. */
-  private queueFor({ terms: { fair, maxHold, lease, permits }, once }: WaitingCall): CallQueue {
-    const shares = !once && !fair && maxHold === Infinity;
+  private queueFor({ terms: { fair, maxHold, lease, permits }, asksOnce }: WaitingCall): CallQueue {
+    const shares = !asksOnce && !fair && maxHold === Infinity;
     const queuePermits = permits === READ ? EXCLUSIVE : permits;
     if (shares) {
       for (const each of this.sharedQueues)
         if (each.lease === lease && each.permits === queuePermits) return each;
     }
-    const queue = new CallQueue(lease, queuePermits, once);
+    const queue = new CallQueue(lease, queuePermits, asksOnce);
     this.queues++;
     if (shares && this.sharedQueues.length < MAX_SHARED_QUEUES)
       this.sharedQueues = [...this.sharedQueues, queue];
@@ -193,7 +193,8 @@ export class KeyState implements RequestOwner<CallQueue>, GrantOwner<CallQueue>,
   }
 
   private queueChanged(queue: CallQueue): void {
-    if (this.slot >= 0) this.pollWithin(RECOUNT_DELAY);
+    const isPolling = this.slot >= 0;
+    if (isPolling) this.pollWithin(RECOUNT_DELAY);
     if (queue.latest) this.review(queue.latest);
     else this.updateRequests(queue, this.services.timers.now());
   }
@@ -204,14 +205,15 @@ export class KeyState implements RequestOwner<CallQueue>, GrantOwner<CallQueue>,
     const next = calls.first;
     const covered =
       !next || (queue.permits === EXCLUSIVE && latest && mayPassOn(latest, next.terms.permits, time));
-    const wanted = covered ? 0 : Math.min(calls.size, queue.permits, MAX_REQUESTS);
-    const usable = requests[0]?.terms.permits === next?.terms.permits ? wanted : 0;
-    while (requests.length > usable) {
+    const needed = covered ? 0 : Math.min(calls.size, queue.permits, MAX_REQUESTS);
+    // A request for a read cannot serve a write, or the reverse, so the queue then starts again at the back.
+    const reusable = requests[0]?.terms.permits === next?.terms.permits ? needed : 0;
+    while (requests.length > reusable) {
       const request = requests.pop() as Request<CallQueue>;
       this.dropRequest(request);
       request.cancel();
     }
-    while (next && requests.length < wanted) {
+    while (next && requests.length < needed) {
       const request = new Request(this, queue, next.terms, next.resume);
       this.activeAt = time;
       requests.push(request);

@@ -15,6 +15,8 @@ export class Breaker {
   /** Why the store is down. While it is set, new calls fail at once. */
   outage: StoreFailure | undefined;
   private failingSince: number | undefined;
+  /** When the latest operation that succeeded was sent. */
+  private workedAt = -Infinity;
   private probing = false;
 
   constructor(
@@ -24,7 +26,8 @@ export class Breaker {
   ) {}
 
   /** A store that cannot grant may still take releases, so only a grant or a ping ends an outage. */
-  answered(canGrant: boolean): void {
+  answered(sentAt: number, canGrant: boolean): void {
+    if (sentAt > this.workedAt) this.workedAt = sentAt;
     const { failingSince, outage } = this;
     if (failingSince === undefined || (outage && !canGrant)) return;
     this.failingSince = this.outage = undefined;
@@ -32,7 +35,7 @@ export class Breaker {
   }
 
   failed(since: number): void {
-    this.failingSince ??= since;
+    this.failingSince ??= Math.max(since, this.workedAt);
     if (!this.probing) this.probeSoon();
   }
 
@@ -41,7 +44,7 @@ export class Breaker {
     const startedAt = this.timers.now();
     const outcome = await within(this.timers, STORE_TIMEOUT, this.ping()).catch(toError);
     const failure: StoreFailure | void = outcome === 'late' ? noAnswer() : outcome;
-    if (!failure) return void this.answered(true);
+    if (!failure) return void this.answered(startedAt, true);
 
     this.failed(startedAt);
     if (failure.permanent || this.timers.now() - (this.failingSince as number) >= STORE_TIMEOUT) {
