@@ -3,7 +3,7 @@ import { Session } from '../../../lib/stores/sql/session.js';
 import { CLEAN_UP_WINDOW, Table } from '../../../lib/stores/sql/table.js';
 import { times } from '../../../lib/testing/fleet.js';
 import type { FaultProxy } from '../../support/fault-proxy.js';
-import { sleep, until } from '../../support/wait.js';
+import { blockEventLoop, sleep, until } from '../../support/wait.js';
 import { acquire, release, type SqlDatabase, useSqlBench } from './sql-bench.js';
 import { whileLooping } from './trouble-suite.js';
 
@@ -48,12 +48,33 @@ export function describeSqlCosts(database: SqlDatabase) {
       const { send, connection } = bench.connection('a');
       const skew = () =>
         void (connection['table'].clock.onArrival = () => (Date.now() + sign * 60_000) * 1000);
-      await send(acquire('held', 'a.1'));
+      await send(acquire('held', 'a.1'), acquire('renewed', 'a.2', { lease: 90_000 }));
       skew();
-      const replies = await send(acquire('held', 'a.2', { callers: 0 }), acquire('free', 'a.3'));
-      expect(replies).toMatchObject([{ granted: false }, { granted: true }]);
-      const [{ holders }] = await bench.connection('b').send({ type: 'inspect', key: 'free' });
-      expect(Math.abs(holders[0]['remaining'] - 29_000)).toBeLessThanOrEqual(1000);
+      const lease = 200_000;
+      const again = [acquire('renewed', 'a.2', { lease }), acquire('free', 'a.3', { lease })];
+      const replies = await send(acquire('held', 'a.4', { callers: 0 }), ...again);
+      expect(replies).toMatchObject([{ granted: false }, { granted: true }, { granted: true }]);
+      const { send: sendOther } = bench.connection('b');
+      for (const { holders } of await sendOther(
+        ...again.map(({ key }) => ({ type: 'inspect' as const, key })),
+      ))
+        expect(Math.abs(holders[0]['remaining'] - (lease - 5000))).toBeLessThanOrEqual(5000);
+    });
+
+    it('starts again, and reports no failure, when it stalls with a row locked', async () => {
+      const { proxy, url } = await bench.proxy();
+      const far = bench.connection('far', url);
+      await bench.connection('near').send(acquire('k', 'near.1', { permits: 2 }));
+      await far.ping();
+      // At this distance one wrong guess is enough to lock the row.
+      proxy.delay(60);
+      let stalls = 0;
+      proxy.trapFor = (chunk) => {
+        if (chunk.includes('FOR UPDATE') && stalls++ === 0) setTimeout(() => blockEventLoop(1500), 90);
+        return undefined;
+      };
+      expect(await far.send(acquire('k', 'far.1', { permits: 2 }))).toMatchObject([{ granted: true }]);
+      expect(stalls).toBeGreaterThan(1);
     });
 
     it('does not write from a remembered row that another client has changed', async () => {
