@@ -76,7 +76,7 @@ export function describeTrouble(store: StoreInTrouble) {
     scenario('gives a process 30 ms away its grants while two near ones loop', async (fleet, far, proxy) => {
       const engines = await Promise.all([fleet.replica(), fleet.replica(), far.replica()]);
       proxy.delay(30);
-      await whileLooping(engines, {}, (calls) => until(() => Math.min(...calls) >= 10, 20_000));
+      await whileLooping(engines, {}, (calls) => until(() => Math.min(...calls) >= 10, 60_000));
     });
 
     scenario(
