@@ -21,14 +21,14 @@ const short = (keys: string[]) =>
     ),
     mode: weighted([5, fc.constant('exclusive')], [1, fc.constant('read')]),
     fair: weighted([4, fc.constant(false)], [1, fc.constant(true)]),
-    work: fc.nat(20),
+    work: fc.nat(40),
   });
 const needsRenewal = fc.constant({ keys: [SLOW_KEY], mode: 'exclusive', work: LEASE * 1.3 });
 const takesPermit = fc.record({
   keys: fc.constant([POOL]),
   mode: fc.constant('semaphore'),
   fair: fc.boolean(),
-  work: fc.integer({ min: 20, max: 80 }),
+  work: fc.integer({ min: 40, max: 160 }),
 });
 /** The steps of each caller in a worker. Two keep clear of the long holds, so that faults always meet traffic. */
 const CALLERS = [

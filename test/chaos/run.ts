@@ -38,7 +38,7 @@ export async function runChaos(plan: Plan): Promise<History> {
   const faults: FaultRecord[] = [];
   try {
     await recovery(crew, clock());
-    await until(() => hasContestedRenewal(crew), RECOVERY_LIMIT).catch(() => undefined);
+    await timeUntil(() => hasContestedRenewal(crew), clock());
     for (const draw of drawFaults(plan, stage)) {
       const fault = await strike(draw, stage, crew);
       faults.push(fault);
@@ -113,7 +113,7 @@ async function strike({ names, duration, picks }, stage: Stage, crew: Crew) {
 }
 
 /** How long it takes until every worker and every key has had a successful call, and the job a run, after `since`. */
-async function recovery(crew: Crew, since: number) {
+function recovery(crew: Crew, since: number) {
   const recovered = () => {
     const recent = crew.calls.filter(({ startedAt, outcome }) => startedAt > since && outcome === 'resolved');
     return (
@@ -122,9 +122,14 @@ async function recovery(crew: Crew, since: number) {
       KEYS.every((key) => recent.some(({ keys, mode }) => mode === 'exclusive' && keys.includes(key)))
     );
   };
-  while (!recovered()) {
+  return timeUntil(recovered, since);
+}
+
+/** It looks seldom, since looking goes through all calls, and holds up the proxies of this process. */
+async function timeUntil(condition: () => boolean, since: number) {
+  while (!condition()) {
     if (clock() > since + RECOVERY_LIMIT) return undefined;
-    await sleep(50);
+    await sleep(100);
   }
   return clock() - since;
 }

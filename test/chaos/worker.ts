@@ -73,7 +73,7 @@ async function follow(script) {
         (error) => error.code ?? String(error),
       );
     report(id, { outcome, endedAt: clock() });
-    if (outcome !== 'resolved') await sleep(50);
+    if (outcome !== 'resolved') await sleep(100);
   }
 }
 

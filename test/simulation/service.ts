@@ -21,6 +21,10 @@ const waitEnd = ({ enteredAt, endedAt }: Call) => enteredAt ?? endedAt ?? Infini
 const isSimple = ({ keys, caller, scope, resumes, plan }: Call) =>
   keys.length === 1 && !caller && !scope && !resumes && plan.via !== 'runOnce';
 
+/** A call that re-entered may be all that is left of an exclusive grant. Only for a read is that downgraded. */
+const permitsInStore = ({ permits, caller, scope }: Call) =>
+  permits < Infinity && (caller || scope) ? 1 : permits;
+
 /** Judges, once all calls have ended, how they were served: how each ended, how soon, and in which order. */
 export class Service {
   /** The longest that a request and its answer take without a fault. */
@@ -149,7 +153,7 @@ export class Service {
     const others = onKey.filter((other) => other.startedAt < end && this.freeAt(other) + slack > startedAt);
     const remains = this.remains.filter((each) => each.key === key);
     const room =
-      remains.length === 0 && others.length < Math.min(call.permits, ...others.map((each) => each.permits));
+      remains.length === 0 && others.length < Math.min(call.permits, ...others.map(permitsInStore));
     if (room && call.outcome === 'LOCK_BUSY' && this.calm)
       return this.world.object('delay', `${call.name} was refused, although nobody was in its way`);
 
