@@ -63,19 +63,12 @@ export class JobRunner {
 
   /** Runs the job now. Rejects if it could not start, and with what the body throws. */
   async runByHand(timetable: Timetable | undefined): Promise<void> {
-    const { engine, storeClock } = this.host;
-    const { name, terms } = this.task;
-    const result = await this.underLock(terms.wait, async () => {
-      const [last, time] = await Promise.all([readRun(engine.registry, name), storeClock.read()]);
-      // Later than the last run, whose record it must replace.
-      const tick = Math.max(time, last ? rankOf(last) + 1 : 0);
-      return {
-        name,
-        tick,
-        schedule: timetable?.text ?? 'by hand',
-        nextDue: timetable?.next(tick)?.at ?? null,
-      };
-    });
+    let retry: RunPlan | undefined;
+    const result = await this.underLock(
+      this.task.terms.wait,
+      async () => (retry = await this.planRetry()) ?? this.planByHand(timetable),
+    );
+    if (retry) return this.runByHand(timetable);
     if (result?.failure) throw result.failure.error;
   }
 
@@ -106,25 +99,37 @@ export class JobRunner {
       attempt: retryInterrupted ? 1 : undefined,
     };
     try {
-      // An interrupted run goes first, because this tick's record would hide it.
       const first = await this.underLock(wait, async () => (await this.planRetry()) ?? plan);
       if (first?.plan === plan) return;
-      if (this.host.storeClock.now() >= due.giveUpAt) return this.reporter.skipped(tick, 'overlap');
-      await this.underLock(wait, () => Promise.resolve(plan));
     } catch (error) {
       // Around a failure, a busy lock may be one whose release is late, or a store that grants nothing yet.
       const overlaps =
         error instanceof LockBusyError && !due.failure && (await registry.inspect(jobKey(name)));
       if (!overlaps) throw error;
-      this.reporter.skipped(tick, 'overlap');
+      return this.reporter.skipped(tick, 'overlap');
     }
+    // A retry went first, and the job may have been paused meanwhile.
+    if (this.host.storeClock.now() < due.giveUpAt) return this.tryTick(due);
+    this.reporter.skipped(tick, 'overlap');
   }
 
-  /** To be called under the lock: a run that is still recorded as running has then lost it. */
+  private async planByHand(timetable: Timetable | undefined): Promise<RunPlan> {
+    const { engine, storeClock } = this.host;
+    const { name } = this.task;
+    const [last, time] = await Promise.all([readRun(engine.registry, name), storeClock.read()]);
+    // Later than the last run, whose record it must replace.
+    const tick = Math.max(time, last ? rankOf(last) + 1 : 0);
+    return { name, tick, schedule: timetable?.text ?? 'by hand', nextDue: timetable?.next(tick)?.at ?? null };
+  }
+
+  /**
+   * To be called under the lock: a run that is still recorded as running has then lost it. Its retry goes before any
+   * other run, whose record would hide it.
+   */
   private async planRetry(): Promise<RunPlan | undefined> {
     const { registry, events } = this.host.engine;
     const run = this.task.retryInterrupted ? await readRun(registry, this.task.name) : undefined;
-    if (!this.mayRetry(run)) return undefined;
+    if (!this.mayRetry(run) || (await isPaused(registry, run.name))) return undefined;
     const { name, schedule, tick, nextDue, attempt, replica } = run;
     events.emit({ type: 'job-interrupted', job: name, tick, attempt, replica });
     return { name, schedule, tick, nextDue, attempt: attempt + 1 };

@@ -16,6 +16,7 @@ export type RunPlan = Pick<StoredRun, 'name' | 'schedule' | 'tick' | 'nextDue' |
 export class RecordedRun {
   private readonly retriable: boolean;
   private lock: Lock | undefined;
+  private began = false;
   private duration = 0;
 
   constructor(
@@ -38,14 +39,15 @@ export class RecordedRun {
     const lost = (): void => void end();
     this.lock = lock;
     const started = this.record('running');
+    if (this.retriable) {
+      const failure = await started;
+      if (failure) throw failure;
+      lock.signal.throwIfAborted();
+      // A body that hangs after `maxHold` or a forced release must not look like one whose replica died.
+      lock.signal.addEventListener('abort', lost);
+    }
+    this.began = true;
     try {
-      if (this.retriable) {
-        // A body that hangs after `maxHold` or a forced release must not look like one whose replica died.
-        lock.signal.addEventListener('abort', lost);
-        const failure = await started;
-        if (failure) throw failure;
-        lock.signal.throwIfAborted();
-      }
       const result = await context.run(current, body);
       outcome = 'succeeded';
       return result;
@@ -66,7 +68,8 @@ export class RecordedRun {
   }
 
   failed(error: unknown): void {
-    void this.record('failed');
+    // A run whose body never began records no end, so that it is retried.
+    if (this.began) void this.record('failed');
     this.host.engine.events.emit({ type: 'job-failed', ...this.facts(), error });
   }
 

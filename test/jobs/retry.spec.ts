@@ -76,6 +76,42 @@ it('a run that the shutdown cuts short is run again', async () => {
   expect(runs).toEqual(['1/1', '1/2']);
 });
 
+it('a run by hand does not take the place of the interrupted run', async () => {
+  const victim = await replica(hang);
+  const { jobs } = await replica(() => 0);
+  await pass(1000);
+  await victim.wire.crash();
+  // The call waits for the dead replica's lock, and so gets it before any retry does.
+  const byHand = jobs.run('export');
+  await pass(2 * LEASE, 250);
+  await byHand;
+  expect(runs).toEqual(['1/1', '1/2', expect.stringMatching(/^3[.\d]*\/1$/)]);
+});
+
+it('a tick runs late if the store goes away between its lock and its start', async () => {
+  const { wire, jobs } = await replica(() => 0);
+  wire.fault = (operation) => {
+    const { key, version } = operation as { key?: string; version?: number };
+    if (!key?.startsWith('run:') || !version) return undefined;
+    wire.fault = () => 'fail';
+    return 'fail';
+  };
+  await pass(3 * LEASE, 250);
+  expect(runs).toEqual([]);
+  wire.fault = () => undefined;
+  await pass(3 * LEASE, 250);
+  expect(runs).toEqual(['1/2']);
+  expect(await jobs.list()).toMatchObject([{ outcome: 'succeeded' }]);
+});
+
+it('a tick that has waited for a retry does not start once the job is paused', async () => {
+  const everySecond = { expression: '* * * * * *' };
+  const victim = await replica(() => victim.wire.crash().then(hang), everySecond);
+  const { jobs } = await replica(() => jobs.pause('export'), { ...everySecond, lease: 60_000 } as never);
+  await pass(3 * LEASE, 50);
+  expect(runs).toEqual(['1/1', '1/2']);
+});
+
 describe('nothing is run again', () => {
   const expectOneRun = async () => {
     await pass(5 * LEASE, 250);
