@@ -63,7 +63,7 @@ export class CronExpression {
   }
 }
 
-/** These would be read without an error, but not as their authors meant. */
+/** These would be misread, or refused with a message that hides the cause. */
 function refuseOtherDialects(fields: string[]): void {
   // AWS has no seconds, and always has a `?` for one of the days. Here that would be the hour or the month.
   if (
@@ -72,6 +72,11 @@ function refuseOtherDialects(fields: string[]): void {
   ) {
     throw new Error(
       'it is written for AWS, but here seconds come first. Keep its first five fields, with weekdays as names',
+    );
+  }
+  if (fields.some((field) => /^L-\d/i.test(field))) {
+    throw new Error(
+      'days before the last, such as L-3, are not supported. Run it daily, and check the date in the job',
     );
   }
   if (fields.length === 7 && /(^|[,-])\d/.test(fields[5] as string)) {

@@ -58,6 +58,7 @@ it.each([
   ['0 0 */45 * *', /steps cannot be greater.*31/],
   ['0 0 12 ? * 2 *', /Quartz counts weekdays.*names/],
   ['0 0 12 ? * 6#3 2030', /Quartz counts weekdays.*names/],
+  ['0 0 0 L-3 * ?', /days before the last.*not supported/],
   ['0 0 31 4 *', /no date matches/],
   ['@reboot', /not supported/],
   ['2030-01-01T00:00:00Z', /five fields/],
