@@ -20,6 +20,9 @@ export const OFFER_BUDGET = 64;
 /** An operation with no answer after this long counts as failed. */
 export const STORE_TIMEOUT = 2000;
 
+/** Starts the name of the record that marks a call as having run once. */
+export const MARK_KEY = 'once:';
+
 /** A request's id is `<client>.<sequence number>`. */
 export function clientOf(id: string): string {
   return id.slice(0, id.indexOf('.'));

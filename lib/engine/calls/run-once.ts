@@ -1,6 +1,7 @@
 import { parseDuration } from '../../duration.js';
 import { LockDuplicateError, LockUnavailableError } from '../../errors.js';
 import type { LockedFunction } from '../../lock.js';
+import { MARK_KEY } from '../../stores/protocol.js';
 import { within } from '../../support/countdown.js';
 import type { Handle } from './handle.js';
 import { lostError } from './hold.js';
@@ -29,7 +30,7 @@ export async function runOnce<T>(
   remember: number,
 ): Promise<T> {
   const { call, keys } = handle;
-  const name = `once:${keys[0]}`;
+  const name = MARK_KEY + keys[0];
   let result: T;
   let started = false;
   try {

@@ -26,8 +26,9 @@ export const readWrite: Cases = {
     const room = new Room();
     let done = false;
     const readers = times(6, async (index) => {
-      while (!done)
-        await (index % 2 ? a : b).withLock('k', () => room.visit(() => sleep(10 + 3 * index)), READ);
+      // The first ones wait for each other, so that they overlap however slow the store is.
+      const read = (): Promise<void> => until(() => room.most > 3).then(() => sleep(10 + 3 * index));
+      while (!done) await (index % 2 ? a : b).withLock('k', () => room.visit(read), READ);
     });
     await until(() => room.most > 3);
     for (const replica of [c, a]) {
