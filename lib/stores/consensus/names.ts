@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { DocumentKind } from '../document/document.js';
+import { MARK_KEY } from '../protocol.js';
 
 /** The name of the metadata, which is the one permanent entry of a prefix. */
 export const METADATA = 'ledger';
@@ -11,8 +12,6 @@ export const PRIORITIES = 'priority:';
 /** RunOnce's records can be millions, so their names go on with one of 256 groups: `mark:<group>:<key>`. */
 export const MARKS = 'mark:';
 export const MARK_GROUP_LENGTH = `${MARKS}00:`.length;
-
-const MARK_KEY = 'once:';
 
 /** Text as one part of a path: no slash, dot or character that ZooKeeper refuses. Prefixes stay prefixes. */
 export function escapeName(text: string): string {
