@@ -16,7 +16,7 @@ export async function scriptRunner(client: Redis, { withoutTtl = false, script =
   return async (operations: object[]) => {
     const batch = operations as Operation[];
     let replies = (await client.call('evalsha', encodeBatch(hash, batch, names, mode))) as unknown[];
-    if (replies.length > batch.length) replies = await followUp(client, replies);
+    if (replies.length > batch.length) replies = await Promise.all(followUp(client, replies));
     return batch.map((operation, index) => decodeReply(operation, replies[index]) as AnyReply);
   };
 }

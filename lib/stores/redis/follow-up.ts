@@ -10,15 +10,18 @@ interface Leftovers {
 
 const PAGE = 500;
 
-/** Finishes the work of a script whose replies end with its leftovers, and gives the replies without them. */
-export async function followUp(client: Redis, repliesAndLeftovers: unknown[]): Promise<unknown[]> {
+/**
+ * Finishes the work of a script whose replies end with its leftovers, and gives the replies without them. One that is
+ * not complete yet is a promise: the other operations have been applied, and must neither wait nor fail with it.
+ */
+export function followUp(client: Redis, repliesAndLeftovers: unknown[]): unknown[] {
   const replies = repliesAndLeftovers.slice(0, -1);
   const { hints = [], inspections = [] } = JSON.parse(repliesAndLeftovers.at(-1) as string) as Leftovers;
   // If an ACL denies the channel, the waiters find out by asking again.
   for (const [channel, message] of hints) client.publish(channel, message).catch(() => undefined);
   for (const [position, name] of inspections) {
     const reply = replies[position - 1] as unknown[];
-    for (const [field, text] of await readHolders(client, name)) reply.push(field, text);
+    replies[position - 1] = readHolders(client, name).then((holders) => reply.concat([...holders].flat()));
   }
   return replies;
 }

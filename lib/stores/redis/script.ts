@@ -29,12 +29,16 @@ export class Script {
    */
   send(link: Link, client: Redis, job: Job, resent?: () => void, inFull = false): void {
     const { operations, answer } = job;
-    const answerAll = (replies: unknown[]): void => {
-      if (replies.length > operations.length) return void followUp(client, replies).then(answerAll, fail);
-      for (let index = 0; index < operations.length; index++) {
-        answer(index, decodeReply(operations[index] as Operation, replies[index]));
-      }
+    const answerOne = (reply: unknown, index: number): void => {
+      if (!(reply instanceof Promise))
+        return answer(index, decodeReply(operations[index] as Operation, reply));
+      reply.then(
+        (complete) => answerOne(complete, index),
+        (error) => answer(index, this.failure(link, client, error)),
+      );
     };
+    const answerAll = (replies: unknown[]): void =>
+      (replies.length > operations.length ? followUp(client, replies) : replies).forEach(answerOne);
     const fail = (error: unknown): void => {
       if (inFull || !isScriptMissing(error)) return failAll(job, this.failure(link, client, error));
       this.send(link, client, job, undefined, true);
