@@ -11,6 +11,7 @@ const LIFE = 86_400_000;
 
 /**
  * The mark is "time floor server". ARGV: this server, whether to create the mark, and its TTL or 0 for none.
+ * A process without INFO cannot name the server, and leaves the name as it is, or each write would seem a failover.
  * The reply is the floor. The SET is in a pcall because a server whose memory is full refuses it.
  */
 const SCRIPT = `local clock, mark = redis.call('TIME'), redis.call('GET', KEYS[1])
@@ -18,8 +19,9 @@ if not mark and ARGV[2] == '0' then return 0 end
 local now = clock[1] * 1000000 + clock[2]
 local time, floor, server = string.match(mark or '0 0 ', '^(%d+) (%d+) (.*)')
 time, floor = tonumber(time), tonumber(floor)
-if mark and (server ~= ARGV[1] or now < time) then floor = math.max(time, floor) + ${MARGIN} end
-mark = string.format('%d %d %s', now, floor, ARGV[1])
+local current = ARGV[1] == '' and server or ARGV[1]
+if mark and (server ~= current or now < time) then floor = math.max(time, floor) + ${MARGIN} end
+mark = string.format('%d %d %s', now, floor, current)
 if ARGV[3] == '0' then redis.pcall('SET', KEYS[1], mark) else redis.pcall('SET', KEYS[1], mark, 'PX', ARGV[3]) end
 return floor`;
 
