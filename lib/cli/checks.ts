@@ -106,8 +106,8 @@ export const COMMANDS = {
       ['SUBSCRIBE', CHANNEL],
     ],
     'list and jobs do not work': [['SCAN', '0']],
-    'a lock with hundreds of holders cannot be inspected': [['HSCAN', KEY, '0']],
-    'locks cannot be kept without a TTL, as a volatile policy demands': [
+    'inspecting a lock with thousands of holders blocks the server': [['HSCAN', KEY, '0']],
+    'under a volatile policy, a lock that once had a TTL can be evicted, and sweeping costs more': [
       ['PERSIST', KEY],
       ['PTTL', KEY],
     ],

@@ -1,7 +1,7 @@
 import type { Redis } from 'ioredis';
 import { systemClock, type Timer } from '../../support/clock.js';
 import type { Operation, Reply } from '../operations.js';
-import { isReply } from './failures.js';
+import { ignoreReply, isReply } from './failures.js';
 import type { Job } from './job.js';
 import type { KeyNames } from './key-names.js';
 
@@ -66,8 +66,11 @@ export class Sweeper {
   private async step(): Promise<number> {
     const [client, cursorName] = [this.settings.client(), this.settings.cursorName()];
     if (!client || cursorName === undefined) return PAUSE;
-    // The cursor's TTL is CURSOR_LIFE when the next step is due.
-    const [shared, ttl] = await Promise.all([client.get(cursorName), client.pttl(cursorName)]);
+    // The cursor's TTL is CURSOR_LIFE when the next step is due. A user who may not read it keeps its own pace.
+    const [shared, ttl = 0] = await Promise.all([
+      client.get(cursorName),
+      client.pttl(cursorName).catch(ignoreReply),
+    ]);
     if (ttl > CURSOR_LIFE) return Math.max(ttl - CURSOR_LIFE, PAUSE);
 
     const page = await this.scan(client, shared ?? this.cursor);

@@ -218,7 +218,8 @@ local function inspect(lock)
   if lock.form == 'none' then write('DEL', lock.key) end
   local reply, name, budget = { lock.header.waiting, now }, lock.header.timed.first, WALK_BUDGET
   while name do
-    if budget == 0 and lock.stored then
+    -- For a user who may not run HSCAN, the script reads all of a large lock.
+    if budget == 0 and lock.stored and not redis.pcall('HSCAN', lock.key, '0', 'COUNT', '1').err then
       leave('inspections', { position, lock.key })
       return { lock.header.waiting, now }
     end

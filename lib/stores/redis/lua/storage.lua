@@ -75,7 +75,6 @@ local function writeHash(lock)
   end
   write('HSET', key, unpack(written))
   if deleted[1] then write('HDEL', key, unpack(deleted)) end
-  if withoutTtl and lock.stored then write('PERSIST', key) end
 end
 
 local function saveLock(lock)
@@ -99,5 +98,8 @@ local function saveLock(lock)
     writeHash(lock)
   end
   -- Redis deletes a key at once if its time is not in the future.
-  if not withoutTtl then write('PEXPIREAT', key, whole(math.max(deadlineOf(lock), now + 2))) end
+  local deadline = whole(math.max(deadlineOf(lock), now + 2))
+  if not withoutTtl then return write('PEXPIREAT', key, deadline) end
+  -- Another process may have set a TTL. A user who may not remove it must at least keep it in step with the lock.
+  if lock.stored and type(redis.pcall('PERSIST', key)) == 'table' then write('PEXPIREAT', key, deadline, 'XX') end
 end
