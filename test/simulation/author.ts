@@ -62,6 +62,7 @@ export class Author {
       keys: ['a'],
       options: { wait: Infinity, lease: this.time('lease'), ...options },
       via: 'withLock',
+      blind: this.random.chance(0.3),
       work: this.time('work'),
       nested: [],
     };
@@ -90,6 +91,7 @@ export class Author {
     plan.detached = this.sometimes(true);
     plan.cancelAfter = this.sometimes(this.time('delay') + random.fraction() * 3);
     plan.onAbort = this.sometimes(random.pick(['listen', 'listen', 'release'] as const));
+    plan.blind &&= !plan.onAbort;
     plan.blocks = this.sometimes(this.sometimes(true));
     this.blocks ||= plan.blocks === true;
     plan.throws = this.sometimes(true);

@@ -31,7 +31,7 @@ export class Safety {
   ) {}
 
   enter(call: Call) {
-    if (!this.isValid(call)) return;
+    if (!call.plan.blind && !this.isValid(call)) return;
     if (call.resumes) this.checkTicket(call);
     if (call.plan.via === 'runOnce') this.checkOnce(call);
     for (const key of call.keys) {
@@ -47,8 +47,9 @@ export class Safety {
   leave(call: Call) {
     const { world } = this;
     const { name, aborted, lock, plan } = call;
-    const held = this.isValid(call);
     call.leftAt = world.now;
+    if (plan.blind) return;
+    const held = this.isValid(call);
     call.heldToTheEnd = held;
     if (held && aborted) world.object('loss', `${name} is held, although its signal has aborted`);
     if (!held && !lock.signal.aborted)
@@ -164,7 +165,7 @@ export class Safety {
 
   /** A stalled process is asked too: it could go on at any moment. */
   private isValid(call: Call) {
-    if (call.process.killedAt !== undefined) return false;
+    if (call.process.killedAt !== undefined || call.plan.blind) return false;
     const { held } = call.lock;
     if (held && call.seenLost) this.world.object('loss', `the lost hold of ${call.name} has come back`);
     call.seenLost ||= !held;

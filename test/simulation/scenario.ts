@@ -15,6 +15,8 @@ export interface CallPlan {
   cancelAfter?: number;
   /** The body listens to its signal, and with `'release'` also lets go when it aborts. */
   onAbort?: 'listen' | 'release';
+  /** Nobody looks at its `held` or `signal`, which would enforce its deadline. Only its outcome is judged. */
+  blind?: boolean;
   work: number;
   /** The work blocks the event loop. */
   blocks?: boolean;

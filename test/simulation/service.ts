@@ -78,7 +78,11 @@ export class Service {
     if (plan.throws) return ['threw'];
     const mayLose = this.mayLose(call);
     const needsStore = !this.calm && (plan.handOff || plan.via === 'runOnce');
-    return [heldToTheEnd && 'resolved', mayLose && 'LOCK_LOST', needsStore && 'LOCK_UNAVAILABLE'];
+    return [
+      (heldToTheEnd || plan.blind) && 'resolved',
+      mayLose && 'LOCK_LOST',
+      needsStore && 'LOCK_UNAVAILABLE',
+    ];
   }
 
   /** Neither a failover nor the trouble of another process costs a holder its lock. */

@@ -62,7 +62,7 @@ const THEMES = {
         wait: 3 * author.time('lasts'),
         keepUntilCommit: random.chance(0.7),
       };
-      return { ...call, keys: random.pick([['a'], ['a'], ['a', 'b']]), options, nested: inner };
+      return { ...call, keys: random.pick([['a'], ['a'], ['a', 'b']]), options, nested: inner, blind: false };
     };
     return { callers: [{ process: 0, steps: [step(0)] }, ...author.callers(1, 1, () => author.plain())] };
   },
