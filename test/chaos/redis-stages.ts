@@ -63,7 +63,7 @@ function singleStage(topology: Replicated) {
     // The newcomer never knew the old server, and must keep out all the same.
     'restart-empty-and-a-worker': async (scene) => {
       const { crew, pick } = scene;
-      const worker = pick(crew.workers);
+      const worker = pick(crew.workers.filter(({ life }) => !life.killed));
       worker.life.killed = true;
       await worker.child.kill();
       const newcomer = await crew.replace(worker, { waits: true });

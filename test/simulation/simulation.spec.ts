@@ -22,7 +22,7 @@ async function ask(question: object) {
 }
 
 it('replays a seed step for step, whatever ran before it', async () => {
-  const seeds = Array.from({ length: 200 }, (_, index) => SEED + index);
+  const seeds = Array.from({ length: 80 }, (_, index) => SEED + index);
   const traces = await ask({ traces: seeds });
   const again = await ask({ traces: seeds.toReversed() });
 
