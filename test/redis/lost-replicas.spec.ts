@@ -108,6 +108,17 @@ describe('a primary that has lost its replicas', () => {
     expect(engine.seen.find(({ type }) => type === 'store-down').error.message).toContain(NOT_CONFIRMED);
   });
 
+  scenario('needs a majority of the listed Sentinels if they do not tell of each other', async (scene) => {
+    const { redis, nodes, sentinels } = await scene.own(Sentinels.start({ downAfter: 60_000 }));
+    const user = ['watcher', 'on', '>secret', '&*', '+sentinel|get-master-addr-by-name', '+subscribe'];
+    for (const { client } of sentinels) await client.acl('SETUSER', ...user);
+    const restricted = { ...redis, sentinelUsername: 'watcher', sentinelPassword: 'secret' };
+    await expectMajorityNeeded(scene, restricted, 'k', async () => {
+      await Promise.all(nodes.slice(1).map(({ server }) => server.kill()));
+      return freeze(sentinels.slice(1));
+    });
+  });
+
   scenario('needs that majority too if one replica is cut off with it', async (scene) => {
     const { redis, nodes, sentinels } = await scene.own(Sentinels.start({ downAfter: 60_000 }));
     await expectMajorityNeeded(scene, redis, 'k', async () => {

@@ -15,6 +15,10 @@ interface Report {
   readonly primary: string;
   /** The other Sentinels that it knows. */
   readonly peers: readonly Record<string, string>[];
+  /** Tells it from the others, also if it is reached at several addresses. */
+  readonly voter: string;
+  /** How many Sentinels there are. */
+  readonly total: number;
 }
 
 /** A connection that is subscribed cannot ask questions, so each Sentinel has two. */
@@ -82,8 +86,8 @@ export class Sentinels implements ClientSource, Authority {
     const reports: Report[] = [];
     let timer: NodeJS.Timeout | undefined;
     return new Promise<Report[]>((resolve, reject) => {
-      const asked = [...this.members.values()].map(async ({ questions }) => {
-        reports.push(await this.ask(questions));
+      const asked = [...this.members].map(async ([place, { questions }]) => {
+        reports.push(await this.ask(place, questions));
         if (![undefined, avoided].includes(majorityOf(reports))) resolve([...reports]);
         timer ??= setTimeout(() => resolve([...reports]), STRAGGLER_TIMEOUT).unref();
       });
@@ -96,17 +100,24 @@ export class Sentinels implements ClientSource, Authority {
     });
   }
 
-  private async ask(link: Link): Promise<Report> {
+  private async ask(place: string, link: Link): Promise<Report> {
     const client = await link.open();
-    const [primary, peers, details] = (await Promise.all([
+    const [primary, others, details] = (await Promise.all([
       client.call('sentinel', 'get-master-addr-by-name', this.name),
       // A user who may not ask these still gets a primary.
-      client.call('sentinel', 'sentinels', this.name).catch(() => []),
+      client.call('sentinel', 'sentinels', this.name).catch(() => undefined),
       client.call('sentinel', 'master', this.name).catch(() => []),
-    ])) as [[string, string] | null, string[][], string[]];
+    ])) as [[string, string] | null, string[][] | undefined, string[]];
     if (!primary) throw new Error('it knows no primary by that name');
     this.replicas = Number(fieldsOf(details)['num-slaves'] ?? 0);
-    return { primary: primary.join(':'), peers: peers.map(fieldsOf) };
+    const peers = others?.map(fieldsOf) ?? [];
+    return {
+      primary: primary.join(':'),
+      peers,
+      // No other Sentinel has the same peers. One that does not show them must not pass for the only one.
+      voter: others ? String(peers.map(({ runid }) => runid).sort()) : place,
+      total: others ? peers.length + 1 : this.members.size,
+    };
   }
 
   /** Adds the Sentinels that others are in touch with, and forgets those that were added so and are gone. */
@@ -149,10 +160,8 @@ export class Sentinels implements ClientSource, Authority {
   }
 }
 
-/** One Sentinel may be reached at several addresses. It is known by its peers, which no other has all of. */
 function votesFor(primary: string, reports: readonly Report[]): number {
-  const voters = reports.filter((report) => report.primary === primary);
-  return new Set(voters.map(({ peers }) => String(peers.map(({ runid }) => runid).sort()))).size;
+  return new Set(reports.filter((report) => report.primary === primary).map(({ voter }) => voter)).size;
 }
 
 /** The primaries that are named, the one with the most votes first. */
@@ -163,7 +172,7 @@ function rank(reports: readonly Report[]): string[] {
 
 /** The primary that more than half of all Sentinels name, counting those that have not answered. */
 function majorityOf(reports: readonly Report[]): string | undefined {
-  const all = 1 + Math.max(...reports.map(({ peers }) => peers.length));
+  const all = Math.max(...reports.map(({ total }) => total));
   return rank(reports).find((primary) => votesFor(primary, reports) > all / 2);
 }
 
