@@ -205,7 +205,11 @@ function returnsObservable({ returnType }: DecoratedMethod): boolean {
   return 'subscribe' in (returnType?.prototype ?? {});
 }
 
-function parseAction<T extends string>(option: string, value: unknown, choices: readonly T[]): NoInfer<T> | Method {
+function parseAction<T extends string>(
+  option: string,
+  value: unknown,
+  choices: readonly T[],
+): NoInfer<T> | Method {
   return typeof value === 'function' ? (value as Method) : parseChoice(option, value, choices);
 }
 
