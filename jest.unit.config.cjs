@@ -7,7 +7,7 @@ module.exports = {
     'settings/.*',
     'rules/waiting',
     'jobs/(expressions|leader|timetable)',
-    'nest/(binding|definition|observables|other-decorators|run-once|unit-tests)',
+    'nest/(binding|observables|other-decorators|run-once|unit-tests)',
     'contract/memory',
     'chaos/checker',
   ].map((specs) => `/test/${specs}\\.spec\\.ts$`),

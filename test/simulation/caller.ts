@@ -64,7 +64,7 @@ export class Caller {
       if (plan.parallel) await Promise.all(plan.steps.map((step) => this.take(step, inner)));
       else await this.follow(plan.steps, inner);
       if (plan.work > 0) await clock.sleep(plan.work);
-      scope.leftAt = world.now;
+      if (plan.via === 'deferRelease') scope.leftAt = world.now;
       world.log(`${name} leaves a scope`);
       if (plan.throws) throw 'threw';
     };
@@ -75,9 +75,11 @@ export class Caller {
         await opened.run(work);
         await opened.confirm();
       } catch (error) {
+        scope.leftAt = world.now;
         await opened.end(false).catch(ignore);
         throw error;
       }
+      scope.leftAt = world.now;
       await opened.end(true);
     };
     const outcome = await (plan.via === 'openScope' ? byHand() : engine.deferRelease(work)).then(

@@ -22,7 +22,7 @@ export interface Scope {
   readonly within: Scope | undefined;
   /** The calls whose locks it keeps. */
   readonly kept: Call[];
-  /** When its work was done. */
+  /** When it was told to end. */
   leftAt?: number;
   endedAt?: number;
   committed?: boolean;

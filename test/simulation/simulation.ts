@@ -238,7 +238,8 @@ class Simulation {
   private checkStore() {
     const { server, world } = this;
     const unknowing = ['kill', 'close', 'repeat'];
-    const lossy = this.struck.includes('failover');
+    // A server that loses data also forgets releases, and the ids that they barred.
+    const lossy = this.struck.includes('failover') || this.struck.includes('restart');
     const longest = Math.max(LONG_LEASE + STORE_TIMEOUT, IDLE_WAITER_TTL);
     for (const key of server.primary.keys('lock')) {
       const state = server.primary.lock(key, server.micros);
