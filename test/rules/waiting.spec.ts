@@ -122,7 +122,7 @@ describe('an idle waiter', () => {
     key.acquire('w.1', idle);
     const renew = { type: 'renew', id: 'holder.1', permits: READ, lease: 0, token: firstToken, label: '' };
     expect(key.apply(renew).hints).toEqual([rollCallOf('w')]);
-    key.release('holder.1', { keep: 60_000, handOff: true });
+    key.release('holder.1', { keep: 60_000, handOff: true, token: firstToken });
     key.acquire('w.1', idle);
     expect(key.acquire('next.1', { resume: 'holder.1', lease: 100 }).hints).toEqual([rollCallOf('w')]);
   });
@@ -149,9 +149,16 @@ describe('a hand-off', () => {
   });
 
   it.each<[string, () => unknown]>([
+    [
+      'a stray acquire has made anew',
+      () => key.release('holder.1', { keep: 5000, handOff: true, token: firstToken - 1 }),
+    ],
     ['is still in use', () => undefined],
     ['is only kept for its minHold', () => key.release('holder.1', { keep: 5000 })],
-    ['has expired', () => [key.release('holder.1', { keep: 5000, handOff: true }), (key.now += 5001)]],
+    [
+      'has expired',
+      () => [key.release('holder.1', { keep: 5000, handOff: true, token: firstToken }), (key.now += 5001)],
+    ],
   ])('cannot be resumed from a grant that %s', (_, arrange) => {
     arrange();
     expect(resume('a.1').granted).toBe(false);

@@ -70,7 +70,9 @@ export class Safety {
   }
 
   committed(scope: Scope) {
-    for (const call of scope.kept) this.confirmed(call);
+    // A call that passes its own maxHold has failed by itself, while the scope's lock may well be held.
+    const timedOut = ({ lock }: Call) => lock.signal.reason?.reason === 'max-hold';
+    for (const call of scope.kept) if (!timedOut(call)) this.confirmed(call);
   }
 
   private checkRival(call: Call, rival: Call, key: string) {

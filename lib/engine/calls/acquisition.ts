@@ -1,7 +1,9 @@
 import { LockBusyError, LockDeadlockError, LockUnavailableError } from '../../errors.js';
 import { EXCLUSIVE } from '../../stores/protocol.js';
 import { Continuation } from '../../support/continuation.js';
+import { within } from '../../support/countdown.js';
 import type { Timers } from '../../support/timers.js';
+import type { Grant } from '../keys/grant.js';
 import type { KeyState } from '../keys/key-state.js';
 import type { Call } from './call.js';
 import { type Frame, holdInChain, liveFrame, pruneChain } from './frame.js';
@@ -107,7 +109,7 @@ export class Acquisition implements KeyTaker, WaiterOwner, ScopedCall {
     }
     // The bodies that came before may have blocked the event loop, and one key may expire in the wait for another.
     for (const { grant, parent } of holds) {
-      if (grant.isUnprovenAt(time)) return void grant.prove().then(() => this.enter(holds));
+      if (grant.isUnprovenAt(time)) return void this.enterOnceProven(grant, holds);
       const loss = grant.enforceDeadline(time) ?? parent?.owner?.loss;
       if (!loss) continue;
       void giveBack(holds, timers);
@@ -121,6 +123,14 @@ export class Acquisition implements KeyTaker, WaiterOwner, ScopedCall {
     if (events.observed) events.emit(call.acquired(handle.token, time));
     if (events.aroundBody) events.aroundBody(call.id, () => this.entered(handle));
     else this.entered(handle);
+  }
+
+  private async enterOnceProven(grant: Grant, holds: Hold[]): Promise<void> {
+    const { call, timers } = this;
+    if ((await within(timers, call.patienceAt(timers.now()), grant.prove())) !== 'late')
+      return this.enter(holds);
+    void giveBack(holds, timers);
+    this.fail(LockUnavailableError.causedBy(new Error('it did not answer in time'), call.keys));
   }
 
   /** In a release scope, the scope keeps the holds that are new to it, and the call runs nested in those. */

@@ -1,6 +1,12 @@
 import { LockBusyError } from '../../errors.js';
 import type { CallFacts, LockEvent } from '../../events.js';
+import { STORE_TIMEOUT } from '../../stores/protocol.js';
 import { modeOf, type Terms } from '../../terms.js';
+
+/** How long a call whose wait is over stays for a first answer. Short of a store timeout, for timer lag. */
+export const PATIENCE = STORE_TIMEOUT - 100;
+/** The store always gets this long to answer, since a blocked event loop may have used up the patience. */
+const LEAST_PATIENCE = 50;
 
 let calls = 0;
 
@@ -19,6 +25,11 @@ export class Call {
 
   get until(): number {
     return this.startedAt + this.terms.wait;
+  }
+
+  /** For how much longer the call may wait for an answer from the store. */
+  patienceAt(time: number): number {
+    return Math.max(LEAST_PATIENCE, this.until + PATIENCE - time);
   }
 
   facts(): CallFacts {

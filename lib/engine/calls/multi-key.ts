@@ -5,7 +5,6 @@ import { within } from '../../support/countdown.js';
 import type { Timers } from '../../support/timers.js';
 import type { Call } from './call.js';
 import type { Hold } from './hold.js';
-import { PATIENCE } from './waiter.js';
 
 /** How the keys of a call are taken one by one. */
 export interface KeyTaker {
@@ -41,7 +40,7 @@ export async function takeAll(taker: KeyTaker): Promise<Hold[]> {
   const { call, timers } = taker;
   const isLate = (): boolean => timers.now() >= call.until;
   const inTime = <T>(work: Promise<T>): Promise<T | 'late'> =>
-    within(timers, call.until + PATIENCE - timers.now(), work);
+    within(timers, call.patienceAt(timers.now()), work);
   const holds: Hold[] = [];
   try {
     while (holds.length < call.keys.length) {

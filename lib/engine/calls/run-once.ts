@@ -8,7 +8,6 @@ import { lostError } from './hold.js';
 import type { Scope } from './release-scope.js';
 import { lazyResultError } from './run-body.js';
 import type { CallServices } from './services.js';
-import { PATIENCE } from './waiter.js';
 
 const LONGEST_MEMORY = 400 * 86_400_000;
 /** However short the lease, a mark is tried for long enough to outlast a failover. */
@@ -35,7 +34,7 @@ export async function runOnce<T>(
   let started = false;
   try {
     const pending = scope?.chain().some(({ atCommit }) => atCommit.has(name));
-    const patience = call.until + PATIENCE - services.timers.now();
+    const patience = call.patienceAt(services.timers.now());
     const marked = pending || (await within(services.timers, patience, isMarked(services, name, handle)));
     call.signal?.throwIfAborted();
     if (marked === true) {

@@ -8,11 +8,8 @@ import type { Terms } from '../../terms.js';
 import type { CallQueue, WaitingCall } from '../keys/call-queue.js';
 import type { Grant } from '../keys/grant.js';
 import { KeyState, type Standing } from '../keys/key-state.js';
-import type { Call } from './call.js';
+import { type Call, PATIENCE } from './call.js';
 import { Hold, type NestedCall } from './hold.js';
-
-/** How long a call whose wait is over stays for a first answer. Short of a store timeout, for timer lag. */
-export const PATIENCE = STORE_TIMEOUT - 100;
 
 /** The call that a waiter works for. */
 export interface WaiterOwner {
@@ -55,7 +52,7 @@ export class Waiter implements WaitingCall, NestedCall, Alarm {
     if (!this.place) return;
     const { timers } = this.owner;
     const { until, signal } = this.call;
-    if (this.asksOnce) this.awaitStore(PATIENCE - Math.max(0, timers.now() - until));
+    if (this.asksOnce) this.awaitStore(Math.min(PATIENCE, this.call.patienceAt(timers.now())));
     else timers.set(this, until);
     if (signal) this.stopListening = onAbort(signal, () => this.giveUp(signal.reason));
   }

@@ -1,5 +1,5 @@
 import type { Replies } from '../../stores/operations.js';
-import { STORE_TIMEOUT, WAITER_TTL } from '../../stores/protocol.js';
+import { IDLE_WAITER_TTL, STORE_TIMEOUT, WAITER_TTL } from '../../stores/protocol.js';
 import type { StoreFailure } from '../../stores/store.js';
 import type { Linked } from '../../support/list.js';
 import type { Terms } from '../../terms.js';
@@ -148,7 +148,7 @@ export class Request<Queue> implements Linked<Request<Queue>> {
       const bar = trace === 'in-doubt' ? life : 0;
       transport.giveBack(
         { type: 'release', key: owner.key, id, token: 0, keep: 0, bar },
-        timers.now() + life,
+        timers.now() + Math.max(life, IDLE_WAITER_TTL),
       );
     }
     transport.unreturned.done();

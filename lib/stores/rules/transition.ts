@@ -226,7 +226,8 @@ class Step {
       this.promised.push({ kind: 'bar', name: id });
     }
 
-    const keeps = holder?.phase === 'held' && keep > 0;
+    // A larger token means that a stray acquire has made the grant anew. Handing that off would revive a used ticket.
+    const keeps = holder?.phase === 'held' && keep > 0 && !(handOff && holder.token > token);
     if (holder && holder.phase !== 'kept') state.removeHolder(id, holder);
     if (keeps) {
       state.addHolder(id, {

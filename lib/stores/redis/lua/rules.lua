@@ -191,7 +191,7 @@ local function release(lock, fields)
     header.barredUntil = math.max(header.barredUntil or 0, now + bar)
   end
 
-  local keeps = phase == 'held' and keep > 0
+  local keeps = phase == 'held' and keep > 0 and not (handOff and tonumber(holder.token) > tonumber(token))
   if keeps then
     holder.phase, holder.expires, holder.handedOff = 'kept', watch(header, now + keep), handOff or nil
     lock.shortened, lock.holdersChanged = true, true
