@@ -154,6 +154,15 @@ export class LockLostError extends LockError {
     super(`The lock was lost: ${cause}.`, keys);
     Object.defineProperty(this, 'result', { value: result });
   }
+
+  /** @internal The error for a ticket that the store refuses, which is no sign that it lost data. */
+  static spentTicket(keys: readonly string[]): LockLostError {
+    const error = new LockLostError(keys, 'removed');
+    error.message = 'The lock was lost: the ticket was used, has expired, or its lock was released by force.';
+    // The stack begins with the message.
+    Error.captureStackTrace(error);
+    return error;
+  }
 }
 
 /** The key cannot be built, or is past a limit. The body did not run. */

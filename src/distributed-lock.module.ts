@@ -17,7 +17,7 @@ import { LockLogger } from './lock.logger.js';
 import { LockService } from './lock.service.js';
 import { countGlobalModulesWith } from './nest-internals.js';
 import { JOB_SCHEDULER } from './scheduling/constants.js';
-import { DeepestJobModule, ShallowestJobModule } from './scheduling/job.lifecycle.js';
+import { DistributedLockInnerModule, DistributedLockOuterModule } from './scheduling/job.lifecycle.js';
 import { JobScheduler } from './scheduling/job.scheduler.js';
 import { JobService } from './scheduling/job.service.js';
 
@@ -25,7 +25,7 @@ makeHttpExceptions();
 
 /** Import it once, with `forRoot` or `forRootAsync`. It is global unless `isGlobal` is `false`. */
 @Module({
-  imports: [DiscoveryModule, DeepestJobModule, ShallowestJobModule],
+  imports: [DiscoveryModule, DistributedLockInnerModule, DistributedLockOuterModule],
   providers: [
     {
       provide: LOCK_ENGINE,

@@ -82,7 +82,10 @@ async function replicas({ replicas: { length } }: ServerFacts, client: Redis): P
 
 function persistence(facts: ServerFacts): Verdict {
   if (facts.field('aof_enabled') !== '1') {
-    return warn('no append-only file: a restart loses held locks. Set appendonly to yes');
+    return warn(
+      'no append-only file: a restart loses hand-offs, RunOnce marks and the locks of paused holders. ' +
+        'Set appendonly to yes and appendfsync to always',
+    );
   }
   const failed = facts.field('aof_last_write_status') === 'err';
   return failed ? fail('the append-only file cannot be written') : ok('append-only file');

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { StoreConnection } from '../stores/store.js';
-import { visibleKey } from '../visible-text.js';
+import { visibleJson, visibleKey } from '../visible-text.js';
 import { note } from './output.js';
 import type { Session } from './session.js';
 
@@ -13,13 +13,14 @@ const MOST_PREFIXES = 10;
 export async function noteNothing(session: Session, what: string, hint = ''): Promise<void> {
   const { prefix, redisson, target } = session;
   if (redisson) return note(`${what} in this RedissonLockStore${hint}`);
-  const mayBeRedisson = target.sources.length === 1 ? ' (for a RedissonLockStore, add --redisson)' : '';
-  note(`${what} under the prefix ${visibleKey(prefix)}${mayBeRedisson}${hint}`);
+  note(`${what} under the prefix ${visibleJson(prefix)}${hint}`);
   const others = await otherPrefixes(session);
   if (others.length > 0) {
     note(
       `There are locks under other prefixes. Try ${others.map((each) => `--prefix ${visibleKey(each)}`).join(' or ')}`,
     );
+  } else if (target.sources.length === 1) {
+    note('For a RedissonLockStore, add --redisson');
   }
 }
 

@@ -30,7 +30,7 @@ abstract class JobLifecycle implements OnModuleDestroy {
 
 /** Starts last. From Nest 11 on, it is destroyed first. */
 @Module({})
-export class ShallowestJobModule extends JobLifecycle implements OnApplicationBootstrap {
+export class DistributedLockOuterModule extends JobLifecycle implements OnApplicationBootstrap {
   constructor(@Inject(ModulesContainer) modules: ModulesContainer) {
     super(modules, -1);
   }
@@ -42,7 +42,7 @@ export class ShallowestJobModule extends JobLifecycle implements OnApplicationBo
 
 /** In Nest 10, it is destroyed first. */
 @Module({})
-export class DeepestJobModule extends JobLifecycle {
+export class DistributedLockInnerModule extends JobLifecycle {
   constructor(@Inject(ModulesContainer) modules: ModulesContainer) {
     super(modules, Infinity);
   }

@@ -125,7 +125,10 @@ recipe('A job from config', async ({ InvoiceSchedule, Invoices }) => {
 recipe('A lock handed to a worker', async ({ ExportService, Exports }) => {
   const [queue, written] = [[], []];
   const on = await replicas(ExportService, Exports, {
-    enqueue: async (job) => void queue.push(job),
+    async enqueue(job) {
+      if (job.id === 'unsent') throw new Error('queue down');
+      queue.push(job);
+    },
     async write(id) {
       await expect(on(0).request(id)).rejects.toMatchObject({ code: 'LOCK_BUSY' });
       if (written.push(id) === 1) throw new Error('disk full');
@@ -133,10 +136,16 @@ recipe('A lock handed to a worker', async ({ ExportService, Exports }) => {
   });
   await on(0).request('7');
   await expect(on(1).request('7')).rejects.toMatchObject({ code: 'LOCK_BUSY' });
+  // The first attempt leaves the ticket unused, and the second uses it up.
+  jest.spyOn(on(1, LockService), 'resume').mockRejectedValueOnce(new Error('store down'));
+  await expect(on(1).work(queue[0])).rejects.toThrow('store down');
   await expect(on(1).work(queue[0])).rejects.toThrow('disk full');
-  await on(1).work(queue[0], true);
+  await on(1).work(queue[0]);
   await on(0).request('7');
   expect([queue.length, written]).toEqual([2, ['7', '7']]);
+
+  await expect(on(0).request('unsent')).rejects.toThrow('queue down');
+  expect(await on(1, LockService).inspect('export:unsent')).toBeNull();
 });
 
 recipe('Limiting calls to a slow API', async ({ ShippingService, Carrier }) => {

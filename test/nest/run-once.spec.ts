@@ -98,5 +98,10 @@ it('LockService resumes a ticket once, with a larger token', async () => {
   const lock = await locks.acquire('export');
   const ticket = await lock.handOff({ ttl: '1 min' });
   expect((await locks.resume(ticket)).token).toBeGreaterThan(lock.token);
-  await expect(locks.resume(ticket)).rejects.toMatchObject({ code: 'LOCK_LOST' });
+  await expect(locks.resume(ticket)).rejects.toMatchObject({
+    code: 'LOCK_LOST',
+    reason: 'removed',
+    message: 'The lock was lost: the ticket was used, has expired, or its lock was released by force.',
+    stack: expect.stringContaining('the ticket was used'),
+  });
 });

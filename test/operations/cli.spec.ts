@@ -76,7 +76,7 @@ it('finds the locks of another prefix and database, at an address as people type
   expect(await run('list')).toEqual({
     code: 0,
     stdout: '',
-    stderr: 'No locks are held under the prefix lock: (for a RedissonLockStore, add --redisson)\n',
+    stderr: 'No locks are held under the prefix "lock:"\nFor a RedissonLockStore, add --redisson\n',
   });
 });
 
@@ -85,7 +85,10 @@ it('says under which prefixes it did find locks', async () => {
   await start({ redis: { url: redis().url, keyPrefix: 'app:' } }).acquire('k');
   await redis().client.set('cache:{k}', "the app's own");
   const advice = "Try --prefix app:lock: or --prefix 'my shop:'\n";
-  expect(await run('inspect', 'k')).toMatchObject({ code: 1, stderr: expect.stringContaining(advice) });
+  expect(await run('inspect', 'k')).toMatchObject({
+    code: 1,
+    stderr: `That lock is not held under the prefix "lock:"\nThere are locks under other prefixes. ${advice}`,
+  });
 });
 
 it('shows a lock that was handed off, and frees it', async () => {

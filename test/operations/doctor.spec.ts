@@ -34,7 +34,7 @@ it('passes a plain server with its risks named, and leaves nothing behind', asyn
     latency: like(/median \d+\.\d ms/),
     eviction: 'ok noeviction',
     replicas: like(/^warn none/),
-    persistence: like(/^warn no append-only file/),
+    persistence: like(/^warn no append-only file.*hand-offs.*appendfsync to always/),
     acl: like(/^ok/),
     lock: like(/^ok/),
   });

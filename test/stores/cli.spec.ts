@@ -28,7 +28,7 @@ async function operate(store: LockStore, target: string[], env = {}) {
     code: 0,
     stdout: '',
     stderr:
-      'No locks are held under the prefix lock:\nThere are locks under other prefixes. Try --prefix shop:\n',
+      'No locks are held under the prefix "lock:"\nThere are locks under other prefixes. Try --prefix shop:\n',
   });
   expect(rowsOf((await inShop('list')).stdout)).toMatchObject([{ KEY: 'order:42', METHOD: 'settle' }]);
   expect((await inShop('release', 'order:42', '--yes')).code).toBe(0);

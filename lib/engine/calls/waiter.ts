@@ -101,9 +101,7 @@ export class Waiter implements WaitingCall, NestedCall, Alarm {
     const { keys } = this.call;
     if (failure) this.giveUp(LockUnavailableError.causedBy(failure, keys, failure.keyOnly ? 'key' : 'store'));
     else
-      this.giveUp(
-        this.resume ? new LockLostError(keys, 'removed') : new LockBusyError(keys, this.terms.wait),
-      );
+      this.giveUp(this.resume ? LockLostError.spentTicket(keys) : new LockBusyError(keys, this.terms.wait));
   }
 
   /** The wait is over. The call is only told that the key is busy if the store has said so. */
