@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { DistributedLockModule, LockService } from 'nestjs-distributed-lock';
-import { Pool } from 'pg';
 import { Room, times } from '../../lib/testing/fleet.js';
 import { root } from '../docs/pages.js';
 import { useApps } from '../nest/app.js';
@@ -9,10 +9,13 @@ import { PostgresServer } from '../stores/support/postgres-server.js';
 import { useRedis } from '../support/redis-server.js';
 import { deferred, sleep, until } from '../support/wait.js';
 
+// This folder has a pg of its own, but the recipes inject the root's class.
+const { Pool } = createRequire(join(root, 'package.json'))('pg');
+
 const redis = useRedis();
 const { boot } = useApps();
 let postgres: PostgresServer;
-let pool: Pool;
+let pool;
 
 beforeAll(async () => {
   postgres = await PostgresServer.start();
