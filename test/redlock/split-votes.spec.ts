@@ -1,6 +1,6 @@
 import { times } from '../../lib/testing/fleet.js';
 import { sleep, until } from '../support/wait.js';
-import { acquireOf, isRising, releaseOf, type Servers, withServers } from './setup.js';
+import { acquireOf, isRising, messagesAbout, releaseOf, type Servers, withServers } from './setup.js';
 
 /** Three replicas that are each close to one server, so that asking at once gets them one server each. */
 async function rivals(servers: Servers, options = {}) {
@@ -91,6 +91,31 @@ describe('RedlockStore on split votes', () => {
       expect(seen).toEqual([0, 0, 0]);
     });
   }
+
+  withServers('serves two distant waiters that each get one of the 2 servers up', async (servers) => {
+    const replicas = await servers.replicas(2);
+    await servers.all[2].kill();
+    replicas.forEach(({ links }, own) => links[1 - own].delay(170));
+    const tokens = [];
+    await Promise.all(
+      replicas.map((replica) => replica.withLock('k', ({ token }) => tokens.push(token), { wait: '30s' })),
+    );
+    expect([tokens.length, isRising(tokens)]).toEqual([2, true]);
+  });
+
+  withServers('does not end a single try for one slow split, but does for a lasting one', async (servers) => {
+    const a = await servers.replica({ cutOff: [2] });
+    await servers.apply(0, acquireOf('k', 'x.1'), acquireOf('lasting', 'x.2'));
+    a.links[1].delay(170);
+    const attempt = a.tryAcquire('k');
+    await until(() => messagesAbout('k', a.links)[0] > 1);
+    await servers.apply(0, releaseOf('k', 'x.1'));
+    expect(await attempt).not.toBeNull();
+
+    a.links[1].heal();
+    a.links[1].delay(50);
+    expect(await a.tryAcquire('lasting')).toBeNull();
+  });
 
   withServers('gives back a minority grant, also one that arrives after the refusal', async (servers) => {
     const a = await servers.replica();

@@ -18,6 +18,10 @@ interface Vote {
 
 /** Pauses are measured in attempts, so that they suit distant servers too, and double this often at most. */
 const MOST_DOUBLINGS = 3;
+/** Leaves time to answer before the engine gives up on the operation. */
+const LONGEST_PAUSE = STORE_TIMEOUT / 3;
+/** However slow they are, it takes this many attempts with no winner before the lock is called busy. */
+const FEWEST_SPLITS = 4;
 
 const grants = ({ token }: Vote): boolean => token > 0;
 
@@ -55,9 +59,10 @@ class Election {
         const refusal = this.ifCurrent(await this.concede(votes));
         if (refusal) return refusal;
 
-        const pause = Math.random() * (now() - startedAt) * 2 ** Math.min(request.splits - 1, MOST_DOUBLINGS);
-        if (now() + pause > lastRetry) return { granted: false, retryIn: Math.ceil(pause) + 1 };
-        this.ifCurrent(await sleep(pause));
+        // The pause cannot be left to the engine. A rival that gives a server back wakes it, so all would ask at once again.
+        const range = (now() - startedAt) * 2 ** Math.min(request.splits - 1, MOST_DOUBLINGS);
+        this.ifCurrent(await sleep(Math.random() * Math.min(range, LONGEST_PAUSE)));
+        if (now() > lastRetry) return { granted: false, retryIn: request.splits < FEWEST_SPLITS ? 0 : 1 };
       }
     } catch (error) {
       if (this.isCurrent()) for (const copy of request.copies) copy.undo();
