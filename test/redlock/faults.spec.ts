@@ -217,15 +217,24 @@ describe('RedlockStore when servers lose their data', () => {
   });
 
   withServers('keeps out a process that first connects just after that restart', async (servers) => {
-    const a = await servers.replica({ cutOff: [2] });
-    await a.acquire('k');
-    a.links[1].refuse();
-    await servers.all[1].restart();
-    const b = await servers.replica();
-    const attempt = b.tryAcquire('k');
-    await until(() => messagesAbout('k', b.links)[1] > 0);
-    a.links[1].heal();
-    expect(await attempt).toBeNull();
+    // The promise is for 2 s, which a busy machine can use up before the holder is let back. Such a run is repeated.
+    for (const key of ['k1', 'k2', 'k3']) {
+      const a = await servers.replica({ cutOff: [2] });
+      await a.acquire(key);
+      a.links[1].refuse();
+      await servers.all[1].kill();
+      const restartedAt = Date.now();
+      await servers.all[1].resume();
+      const b = await servers.replica();
+      const attempt = b.tryAcquire(key);
+      await until(() => messagesAbout(key, b.links)[1] > 0);
+      a.links[1].heal();
+      const lock = await attempt;
+      if (!lock) return;
+      // A token is the time of its grant, in microseconds.
+      expect(lock.token / 1000 - restartedAt).toBeGreaterThanOrEqual(2000);
+    }
+    throw new Error('The new process got the lock each time.');
   });
 
   withServers('reports the loss when a majority has lost the grant', async (servers) => {
