@@ -30,8 +30,12 @@ export class Child {
     const find = () => this.messages.find((message) => message.type === type);
     await until(() => find() || this.process.stdout.closed, timeout).catch(() => undefined);
     const message = find();
-    if (!message)
-      throw new Error(`The child sent no '${type}':\n${JSON.stringify(this.messages)}\n${this.output}`);
+    if (!message) {
+      const when = this.process.stdout.closed ? 'before it ended' : `within ${timeout} ms`;
+      throw new Error(
+        `The child sent no '${type}' ${when}:\n${JSON.stringify(this.messages)}\n${this.output}`,
+      );
+    }
     this.messages.splice(this.messages.indexOf(message), 1);
     return message;
   }

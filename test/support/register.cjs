@@ -1,9 +1,9 @@
 // Lets a child process run TypeScript from the source: node --require ./test/support/register.cjs file.ts
 const Module = require('node:module');
-const { transformFileSync } = require('@swc/core');
+const { compile } = require('./compile.cjs');
 const { sourceEntries } = require('./source-entries.cjs');
 
-Module._extensions['.ts'] = (module, file) => module._compile(transformFileSync(file).code, file);
+Module._extensions['.ts'] = (module, file) => module._compile(compile(file), file);
 
 const resolve = Module._resolveFilename;
 Module._resolveFilename = function (request, parent, ...rest) {

@@ -8,7 +8,7 @@ const { createServer } = require('node:net');
 const { tmpdir } = require('node:os');
 const { join } = require('node:path');
 
-const SPARES = 8;
+const SPARES = 16;
 
 async function startSpare(folder, running) {
   const probe = createServer().listen(0, '127.0.0.1');
