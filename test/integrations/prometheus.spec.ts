@@ -2,6 +2,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { LockEngine } from 'nestjs-distributed-lock/core';
 import { parse, stringify } from 'yaml';
 import dashboard from '../../monitoring/dashboard.json';
 import { findOrInstall } from '../stores/support/install.js';
@@ -57,11 +58,19 @@ describe('a real Prometheus that scrapes the sample app under load', () => {
       await send('POST', '/stock/tea', { count: 2 });
       await Promise.all([
         send('POST', '/orders', { items }),
-        send('POST', '/carts/1/checkout', { items }),
+        send('POST', '/carts/1/checkout', { items, card: 'good' }),
         send('GET', '/catalog'),
       ]);
       await sleep(10);
     }
+  }
+
+  /** Has a request wait in vain for a key that somebody else holds. */
+  async function findKeyBusy() {
+    const rival = new LockEngine({ redis: redis().url, prefix: 'shop:lock:' });
+    await rival.withLock('stock:rare', () => send('POST', '/stock/rare', { count: 1 }));
+    await rival.close();
+    await until(async () => (await values('sum(lock_calls_total{outcome="busy"}) > 0')).length > 0);
   }
 
   beforeAll(async () => {
@@ -82,6 +91,7 @@ describe('a real Prometheus that scrapes the sample app under load', () => {
       { cwd: folder },
     );
     load = Promise.all(Array.from({ length: 4 }, customer));
+    await findKeyBusy();
     await until(async () => (await values('count_over_time(lock_holders[1m]) > 2')).length > 0, 40_000);
   }, 120_000);
 

@@ -78,7 +78,7 @@ describe.each(SERVERS)('$title', ({ title, version, program }) => {
   scenario('names a denied key or command without showing the key', async (scene) => {
     for (const rules of [
       ['~other:*', '+@all'],
-      ['~*', '+@all', '-set'],
+      ['~*', '+@all', '-set', '-hset'],
     ]) {
       await server.client.acl('SETUSER', 'limited', 'reset', 'on', '>pw', ...rules);
       const engine = scene.engine(`redis://limited:pw@127.0.0.1:${server.port}`);

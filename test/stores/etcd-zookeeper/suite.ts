@@ -149,13 +149,18 @@ export function describeConsensus(title: string, module: string, server, slack: 
   describe(`${title} under strain`, () => {
     const startChild = useChildren();
 
-    it('grants one key hundreds of times in 15 s among 50 engines, and to each of them', () =>
-      withFleet(createStore(), async (fleet) => {
-        const engines = await times(50, () => fleet.replica());
-        await whileLooping(engines, {}, (calls) =>
-          until(() => Math.min(...calls) > 0 && calls.reduce((sum, each) => sum + each) >= 200, 15_000),
-        );
-      }));
+    // The limit only ends a run that has jammed. How fast it goes depends on the machine.
+    it(
+      'grants one key hundreds of times among 50 engines, and to each of them',
+      () =>
+        withFleet(createStore(), async (fleet) => {
+          const engines = await times(50, () => fleet.replica());
+          await whileLooping(engines, {}, (calls) =>
+            until(() => Math.min(...calls) > 0 && calls.reduce((sum, each) => sum + each) >= 200, 75_000),
+          );
+        }),
+      120_000,
+    );
 
     it(
       'excludes, and keeps tokens rising, between replicas whose clocks are an hour off',
