@@ -9,8 +9,8 @@ module.exports = {
   testPathIgnorePatterns: ['/test/stores/', '/test/integrations/'],
   testTimeout: 30_000,
   maxConcurrency: 4,
-  // Most of the time is spent waiting for leases and servers, so there are more workers than cores.
-  maxWorkers: Math.min(8, 2 * availableParallelism() + 1),
+  // Much of the time is spent waiting for leases and servers. With more workers, tests that watch deadlines starve.
+  maxWorkers: Math.min(8, availableParallelism() + 1),
   testSequencer: '<rootDir>/test/support/sequencer.cjs',
   globalSetup: '<rootDir>/test/support/global-setup.cjs',
   // Nest 12 ships ES modules only, so it is compiled along with the tests.

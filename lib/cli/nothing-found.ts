@@ -14,7 +14,8 @@ export async function noteNothing(session: Session, what: string, hint = ''): Pr
   const { prefix, redisson, target } = session;
   if (redisson) return note(`${what} in this RedissonLockStore${hint}`);
   note(`${what} under the prefix ${visibleJson(prefix)}${hint}`);
-  const others = await otherPrefixes(session);
+  // A RedissonLockStore keeps its own state under such a prefix, which --prefix would misread.
+  const others = (await otherPrefixes(session)).filter((each) => !each.endsWith('redisson:state:'));
   if (others.length > 0) {
     note(
       `There are locks under other prefixes. Try ${others.map((each) => `--prefix ${visibleKey(each)}`).join(' or ')}`,

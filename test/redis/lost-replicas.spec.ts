@@ -148,7 +148,10 @@ describe('a primary that has lost its replicas', () => {
       await promoted.client.replicaof('NO', 'ONE');
       await enter(engine, 'alone');
       address.targetPort = promoted.port;
-      await until(() => engine.withLock('k', () => sleep(20).then(() => promoted.client.exists('lock:{k}'))));
+      const isOnPromoted = () => sleep(20).then(() => promoted.client.exists('lock:{k}'));
+      // The call that is running at the change of servers rightly loses its lock.
+      const lost = (error) => expect(error.code).toBe('LOCK_LOST');
+      await until(() => engine.withLock('k', isOnPromoted).catch(lost));
     },
   );
 });

@@ -161,11 +161,12 @@ describe('RedlockStore on other kinds of servers', () => {
   withServers('fails no call while all of them have only just started', async (servers) => {
     await Promise.all(servers.all.map((server) => server.restart()));
     const a = await servers.replica();
-    const [ran, record] = await Promise.all([
+    const results = await Promise.all([
       a.withLock('k', () => 'ran', { wait: 0 }),
-      a.registry.advanceRecord('job', 1, 'a', 60_000),
+      a.runOnce('once', () => 'recorded', { wait: 0 }),
     ]);
-    expect([ran, record.value]).toEqual(['ran', 'a']);
+    expect(results).toEqual(['ran', 'recorded']);
+    expect((await a.registry.advanceRecord('job', 1, 'a', 60_000)).value).toBe('a');
   });
 
   withServers('keeps its locks when they evict every key that has a TTL', async (servers) => {

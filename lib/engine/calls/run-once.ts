@@ -10,6 +10,8 @@ import { lazyResultError } from './run-body.js';
 import type { CallServices } from './services.js';
 
 const LONGEST_MEMORY = 400 * 86_400_000;
+/** The mark gets this long to be read, even if the grant took all of the call's time, as on a fresh server. */
+const TIME_TO_READ = 1000;
 /** However short the lease, a mark is tried for long enough to outlast a failover. */
 const LEAST_PATIENCE = 5000;
 
@@ -34,7 +36,7 @@ export async function runOnce<T>(
   let started = false;
   try {
     const pending = scope?.chain().some(({ atCommit }) => atCommit.has(name));
-    const patience = call.patienceAt(services.timers.now());
+    const patience = Math.max(call.patienceAt(services.timers.now()), TIME_TO_READ);
     const marked = pending || (await within(services.timers, patience, isMarked(services, name, handle)));
     call.signal?.throwIfAborted();
     if (marked === true) {

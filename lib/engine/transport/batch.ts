@@ -79,7 +79,7 @@ export class Batch implements Linked<Batch> {
       if (!(outcome as StoreFailure).keyOnly) owner.breaker.failed(this.sentAt);
       callback(undefined, outcome);
     } else {
-      owner.breaker.answered(this.sentAt, typeof outcome === 'object' && 'token' in outcome);
+      owner.breaker.answered(typeof outcome === 'object' && 'token' in outcome);
       callback(outcome, undefined);
     }
   }

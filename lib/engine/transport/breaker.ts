@@ -15,7 +15,7 @@ export class Breaker {
   /** Why the store is down. While it is set, new calls fail at once. */
   outage: StoreFailure | undefined;
   private failingSince: number | undefined;
-  /** When the latest operation that succeeded was sent. */
+  /** When the store last gave an answer. A failure that began earlier counts only from then. */
   private workedAt = -Infinity;
   private probing = false;
 
@@ -26,8 +26,8 @@ export class Breaker {
   ) {}
 
   /** A store that cannot grant may still take releases, so only a grant or a ping ends an outage. */
-  answered(sentAt: number, canGrant: boolean): void {
-    if (sentAt > this.workedAt) this.workedAt = sentAt;
+  answered(canGrant: boolean): void {
+    this.workedAt = this.timers.now();
     const { failingSince, outage } = this;
     if (failingSince === undefined || (outage && !canGrant)) return;
     this.failingSince = this.outage = undefined;
@@ -44,7 +44,7 @@ export class Breaker {
     const startedAt = this.timers.now();
     const outcome = await within(this.timers, STORE_TIMEOUT, this.ping()).catch(toError);
     const failure: StoreFailure | void = outcome === 'late' ? noAnswer() : outcome;
-    if (!failure) return void this.answered(startedAt, true);
+    if (!failure) return void this.answered(true);
 
     this.failed(startedAt);
     if (failure.permanent || this.timers.now() - (this.failingSince as number) >= STORE_TIMEOUT) {
